@@ -15,7 +15,7 @@ from tf1_mnist.terminal import console
 NUMBERS = {"two rows of three": ((2, 3), (0.15, 0.6)), "two that overlap": ((1, 2), (-0.25, -0.1))}
 
 
-@console.command
+@console.wrap_command
 def main(argv: list[str]) -> None:
     parser = console.Parser(description=__doc__)
     parser.add_argument("run_dir", metavar="RUN_DIR")

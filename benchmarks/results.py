@@ -9,10 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tf1_mnist import compare
+from tf1_mnist.comparison import charts, groups, table
 from tf1_mnist.storage import directory, files
 from tf1_mnist.terminal import console
-from tf1_mnist.training import comparison, table
 
 ROOT = Path(__file__).resolve().parent.parent
 RUN_DIRECTORIES = ROOT / "runs" / "results"
@@ -23,12 +22,12 @@ CURVES = ROOT / "docs" / "curves.png"
 # name: (command, seed count)
 EXPERIMENTS = {
     "softmax-sgd": ("softmax_mnist.py", 10),
-    "softmax-adam": ("softmax_mnist.py --variant adam", 10),
+    "softmax-adam": ("softmax_adam_mnist.py", 10),
     "mlp": ("mlp_mnist.py", 5),
     "mlp-scaled": ("mlp_mnist.py --init scaled", 5),
     "cnn-tuned": ("cnn_tuned_mnist.py", 5),
-    "cnn-logits": ("cnn_mnist.py --variant logits", 3),
-    "cnn-elu": ("cnn_mnist.py --variant elu", 3),
+    "cnn-logits": ("cnn_logits_mnist.py", 3),
+    "cnn-elu": ("cnn_elu_mnist.py", 3),
     "cnn-relu": ("cnn_mnist.py", 3),
     "cnn-wide": ("cnn_wide_mnist.py", 3),
     "cnn-relu-rounds": ("cnn_mnist.py --rounds", 1),
@@ -56,8 +55,8 @@ def train_run(name: str, command: str, seed: int) -> None:
     files.write_atomically(stored_path, (run_dir / directory.RESULT).read_bytes())
 
 
-def load_groups(*directories: Path) -> list[comparison.Group]:
-    return comparison.group_runs(comparison.load_runs(directories))
+def load_groups(*directories: Path) -> list[groups.Group]:
+    return groups.group_runs(groups.load_runs(directories))
 
 
 def format_results_table() -> str:
@@ -65,7 +64,7 @@ def format_results_table() -> str:
     return table.format_table(load_groups(STORED_RESULTS), markdown=True, hidden=("data set", "seconds"))
 
 
-@console.command
+@console.wrap_command
 def main(argv: list[str]) -> None:
     console.Parser(description=__doc__).parse_args(argv)
     for name, (command, seed_count) in EXPERIMENTS.items():
@@ -75,7 +74,7 @@ def main(argv: list[str]) -> None:
     PAGE.write_text(
         re.sub(r"^\| experiment .*\n(\|.*\n)*", f"{markdown}\n", page, count=1, flags=re.M), "utf-8"
     )
-    compare.plot_curves(load_groups(*(STORED_RESULTS / f"{name}-0" for name in PLOTTED)), CURVES)
+    charts.plot_curves(load_groups(*(STORED_RESULTS / f"{name}-0" for name in PLOTTED)), CURVES)
     print(markdown)
 
 

@@ -94,7 +94,7 @@ def time_commands(repeats: int) -> None:
     scripts = [
         "softmax_mnist.py",
         "softmax_mnist.py --seeds 10",
-        "softmax_mnist.py --variant adam",
+        "softmax_adam_mnist.py",
         "mlp_mnist.py",
     ]
     scripts += ["cnn_mnist.py --steps 1", "cnn_wide_mnist.py --steps 1", "cnn_tuned_mnist.py"]
@@ -127,7 +127,7 @@ def time_commands(repeats: int) -> None:
         )
 
 
-@console.command
+@console.wrap_command
 def main(argv: list[str]) -> None:
     parser = console.Parser(description=__doc__)
     choices = [*WORKLOADS, "commands"]

@@ -14,12 +14,10 @@ MIN_PEER_ACCURACY = 0.3
 
 
 def run_script(workload: Workload, timer: TrialTimer, script: str, *options: str) -> None:
-    """The real script. Its time is that of `train_seconds`, which excludes the validation curve."""
+    """The real script. Its time is that of `train_seconds`, which excludes the curves."""
     from tf1_mnist.training.config import Instrumentation
 
-    instrumentation = Instrumentation(
-        timer.read_clock, lambda _: timer.count_steps(), has_validation_curve=False
-    )
+    instrumentation = Instrumentation(timer.read_clock, lambda _: timer.count_steps(), has_curves=False)
     length_option = "--epochs" if workload.model == "mlp" else "--steps"
     with tempfile.TemporaryDirectory() as run_dir, suppress(EOFError):
         argv = [*options, length_option, 1_000_000, "--batch-size", workload.batch_size, "--run-dir", run_dir]

@@ -6,7 +6,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
 
 import pytest
-from helpers import Outcome, write_data
+from helpers import Outcome, write_data, write_edited_script
 from matplotlib.figure import Figure
 
 from tf1_mnist.datasets import discovery
@@ -92,3 +92,14 @@ def figures():
 
     with mock.patch.object(Figure, "savefig", record_and_save):
         yield saved
+
+
+@pytest.fixture
+def train_edited(train, small_data, tmp_path):
+    """Like `train`, for a copy of a script with each (old, new) text replaced."""
+
+    def train_script(script, *replacements, options=("--steps", 50), **keywords):
+        path = write_edited_script(f"{script}_mnist.py", tmp_path / "mine.py", *replacements)
+        return train(path, *options, "--data-dir", small_data, **keywords)
+
+    return train_script

@@ -52,7 +52,7 @@ def write_data(directory, *arrays):
 
 
 def write_edited_script(script, path, *replacements):
-    """Write a shipped script to `path`, with each (old, new) text replaced."""
+    """Write a script to `path`, with each (old, new) text replaced."""
     source = (ROOT / script).read_text(encoding="utf-8")
     for old, new in replacements:
         assert source.count(old) == 1, old
@@ -92,6 +92,20 @@ def read_variables(run_dir):
 
     reader = tf.train.load_checkpoint(str(run_dir / read_json(run_dir / "progress.json")["checkpoint"]))
     return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+def read_weights(run_dir, slot=""):
+    """The variables with default names, in the order in which they were built, or their optimizer slots."""
+    variables = read_variables(run_dir)
+    names = (f"Variable_{index}".removesuffix("_0") + slot for index in range(len(variables)))
+    return [variables[name] for name in names if name in variables]
+
+
+def compute_stored_probabilities(run_dir, images):
+    from tf1_mnist.storage import checkpoints
+
+    with checkpoints.load_run(run_dir) as (sess, _):
+        return checkpoints.load_signature(run_dir).predict_probabilities(sess, images)
 
 
 def read_graph(run_dir):

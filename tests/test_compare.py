@@ -35,9 +35,9 @@ def test_seeds_are_grouped_and_duplicates_skipped(call, result, tmp_path):
     outcome = call("tf1_mnist.compare", tmp_path, "--markdown")
     assert outcome.err.startswith(f"skipped: {tmp_path / 'c'} repeats {tmp_path / 'b'}")
     (row,) = parse_rows(outcome)
-    assert row["ours on the same"] == "0.5500"
-    assert list(row.values())[:12] == [
-        *("softmax", "sgd", "MNIST", "1000", "2", "0.9150", "0.0071", "0.9100 to 0.9200", "850", "0.5"),
+    assert row["subset accuracy"] == "0.5500"
+    assert list(row.values())[:11] == [
+        *("softmax", "MNIST", "1000", "2", "0.9150", "0.0071", "0.9100 to 0.9200", "850", "0.5"),
         *("0.9186 (post 1)", "all"),
     ]
 
@@ -48,17 +48,19 @@ def test_different_settings_get_separate_rows(call, train, result, small_data, t
     train("softmax --steps 9", run_dir=tmp_path / "shorter")
     train("softmax --data-dir", small_data, run_dir=tmp_path / "deeper/other")
     table = parse_rows(call("tf1_mnist.compare", "--markdown", tmp_path))
-    assert [(row["variant"], row["data set"][:5], row["steps"], row["post's figure"]) for row in table] == [
-        ("sgd --learning-rate 0.1", "MNIST", "1000", "-"),
-        ("sgd", "MNIST", "9", "-"),
-        ("sgd", "MNIST", "1000", "0.9186 (post 1)"),
-        ("sgd", "other", "1000", "-"),
+    assert [
+        (row["options"], row["data set"][:5], row["steps"], row["reported accuracy"]) for row in table
+    ] == [
+        ("--learning-rate 0.1", "MNIST", "1000", "-"),
+        ("-", "MNIST", "9", "-"),
+        ("-", "MNIST", "1000", "0.9186 (post 1)"),
+        ("-", "other", "1000", "-"),
     ]
 
 
 def test_unfinished_and_unreadable_runs_are_named_and_skipped(call, result, tmp_path):
     write_result(tmp_path / "good", result)
-    write_result(tmp_path / "mistyped", result, test_accuracy=None)
+    write_result(tmp_path / "mistyped", result, test_accuracy="high")
     write_result(tmp_path / "cut", result)
     (tmp_path / "cut/result.json").write_text('{"format": 1, "exp')
     (tmp_path / "running/checkpoints").mkdir(parents=True)
@@ -75,8 +77,8 @@ def test_no_runs_is_an_error(call, tmp_path):
 def test_default_directory_and_plot_need_no_tensorflow(result, tmp_path):
     write_result(tmp_path / "runs/one", result)
     outcome = run_python("-X", "importtime", "-m", "tf1_mnist.compare", "--plot", "curves.png", cwd=tmp_path)
-    assert outcome.out.splitlines()[1].split()[:6] == [
-        *["softmax", "sgd", "MNIST", "1000", "1"],
+    assert outcome.out.splitlines()[1].split()[:5] == [
+        *["softmax", "MNIST", "1000", "1"],
         f"{result['test_accuracy']:.4f}",
     ]
     assert "matplotlib" in outcome.err and "tensorflow" not in outcome.err
@@ -89,7 +91,7 @@ def test_identical_labels_are_disambiguated(call, result, tmp_path):
         tmp_path / "b", result, settings=result["settings"] | {"batch_size": 7}
     )  # another release's default
     table = parse_rows(call("tf1_mnist.compare", tmp_path, "--markdown"))
-    assert [row["variant"] for row in table] == [f"sgd [{tmp_path / name}]" for name in "ba"]
+    assert [row["experiment"] for row in table] == [f"softmax [{tmp_path / name}]" for name in "ba"]
 
 
 def test_compare_handles_symlink_cycles(call, result, tmp_path):
@@ -140,7 +142,15 @@ def test_baseline_gives_welch_intervals_and_verdicts(call, result, tmp_path):
         ]
     # Standard error 0.01291 and 2.94 degrees of freedom, where t is 3.219.
     assert (rows[0]["difference"], rows[0]["95% interval"]) == ("-0.0900", "-0.1316 to -0.0484")
-    assert "post's figure" not in rows[0]
+    assert list(rows[0]) == [
+        "experiment",
+        "options",
+        "verdict",
+        "difference",
+        "95% interval",
+        "seeds",
+        "accuracy",
+    ]
     call("tf1_mnist.compare", tmp_path, "--baseline", tmp_path / "runs").assert_error("has 4 rows")
 
 
@@ -176,3 +186,12 @@ def test_plot_by_draws_means_with_error_bars(call, result, tmp_path, figures):
     assert line.get_xydata().ravel() == pytest.approx([0.05, 0.82, 0.5, 0.91])
     assert bars.get_segments()[0][:, 1] == pytest.approx([0.82 - 0.0283, 0.82 + 0.0283], abs=1e-4)
     call("tf1_mnist.compare", tmp_path, "--plot", "a.png", "--plot-by", "width").assert_error("learning_rate")
+
+
+def test_tied_seeds_give_no_verdict_and_no_warning(call, result, tmp_path, recwarn):
+    write_seeds(tmp_path / "base", result, [0.992, 0.992])
+    write_seeds(tmp_path / "tied", result, [0.9921, 0.9921], 0.1)
+    write_seeds(tmp_path / "spread", result, [0.9921, 0.9922], 0.2)
+    rows = parse_rows(call("tf1_mnist.compare", tmp_path, "--markdown", "--baseline", tmp_path / "base"))
+    assert [row["verdict"] for row in rows] == ["more seeds needed", "not distinguishable", "baseline"]
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]

@@ -11,7 +11,7 @@ from helpers import ROOT, read_graph, read_json, run_python
 from benchmarks import results
 from tf1_mnist import posts
 from tf1_mnist.datasets import discovery
-from tf1_mnist.storage import checkpoints
+from tf1_mnist.storage import checkpoints, migration
 from tf1_mnist.training import options
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,7 +64,11 @@ def test_seed_ranges_match_the_stored_results():
     for runs in map(read_stored_results, results.EXPERIMENTS):
         if not runs[0]["changed_settings"]:
             accuracies = [run["post"]["ours"] if run["post"] else run["test_accuracy"] for run in runs]
-            ranges[runs[0]["experiment"], runs[0]["variant"]] = len(runs), min(accuracies), max(accuracies)
+            ranges[migration.migrate_record(runs[0])["experiment"]] = (
+                len(runs),
+                min(accuracies),
+                max(accuracies),
+            )
     assert {key: reference.seed_range for key, reference in posts.REFERENCES.items()} == ranges
 
 
@@ -78,8 +82,16 @@ def test_every_option_and_key_is_documented(train, call, tiny_data):
                 r"^  (--[a-z-]+)", "".join(call(module, "--help").out for module in modules), re.MULTILINE
             )
         )
-        assert len(flags) >= 6 and [flag for flag in flags if f"`{flag}" not in read_page(page)] == []
-    assert all(f"`{options.format_option(name)}" in read_page("scripts.md") for name in options.KNOWN_OPTIONS)
+        assert (
+            len(flags) >= 6
+            and [
+                flag
+                for flag in flags
+                if not re.search(rf"^\| [^|]*`{flag}[ `]", read_page(page), re.MULTILINE)
+            ]
+            == []
+        )
+    assert all(f"`{options.format_option(name)}" in read_page("scripts.md") for name in posts.SETTING_HELP)
     keys = train("softmax --steps 1 --data-dir", tiny_data).result
     assert [key for key in keys if f"`{key}`" not in read_page("runs.md")] == []
 

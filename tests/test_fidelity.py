@@ -1,31 +1,29 @@
-"""Each variant is the post's: its variables, its updates, its printed lines and its accuracy."""
+"""Each script is the post's: its variables, its updates, its printed lines and its accuracy."""
 
+import ast
 import re
 from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
-from helpers import ROOT, assert_same_run, read_graph, read_variables, run_python
+from helpers import (
+    ROOT,
+    assert_same_run,
+    compute_stored_probabilities,
+    read_graph,
+    read_variables,
+    read_weights,
+    run_python,
+    write_edited_script,
+)
 
-import cnn_mnist
 import cnn_tuned_mnist
 from tf1_mnist.datasets import augment, dataset, discovery
 from tf1_mnist.runtime.session import Session
-from tf1_mnist.storage import checkpoints
-from tf1_mnist.training.provenance import SHIPPED_HASHES, Script
 
 FROZEN = "--learning-rate 1e-30"  # leaves the initial weights unchanged
-CNNS = ["cnn", "cnn --variant logits", "cnn --variant elu", "cnn_wide"]
-
-
-def read_weights(outcome):
-    assert outcome.result
-    return {
-        name: values
-        for name, values in read_variables(outcome.run_dir).items()
-        if "Adam" not in name and "power" not in name
-    }
+CNNS = ["cnn", "cnn_logits", "cnn_elu", "cnn_wide"]
 
 
 def find_lines(outcome, pattern):
@@ -40,19 +38,19 @@ def test_softmax_with_no_arguments_from_another_directory(tmp_path):
     assert 0.905 < result["test_accuracy"] < 0.924
     assert result["test_accuracy"] == (10000 - result["test_errors"]) / 10000
     assert result["dataset"].items() >= {"name": "MNIST", "train": 55000, "validation": 5000}.items()
-    assert (result["format"], result["seed"], result["steps"]) == (3, 0, 1000)
+    assert (result["format"], result["seed"], result["steps"]) == (4, 0, 1000)
     assert outcome.out.endswith(
         f"test accuracy {result['test_accuracy']:.4f}  ({result['test_errors']} errors in 10000)"
         "   post 1 reports 0.9186\n"
     )
     assert f"; this run gives {result['test_accuracy']:.4f}\n" in outcome.out
     assert float(*find_lines(outcome, r"0\.\d+")) == result["test_accuracy"]  # the post's own line
-    assert f"run folder: runs/{outcome.run_dir.name}\n" in outcome.out
+    assert f"run directory: runs/{outcome.run_dir.name}\n" in outcome.out
     assert len(list(outcome.run_dir.glob("*.png"))) == 4
 
 
 def test_softmax_adam_at_full_length(train):
-    outcome = train("softmax --variant adam --seed 3")
+    outcome = train("softmax_adam --seed 3")
     printed = find_lines(outcome, r"step (\d+), validation accuracy 0\.\d{4}, test accuracy (0\.\d{4})")
     assert [int(step) for step, _ in printed] == list(range(0, 10000, 1000))
     assert 0.906 < float(printed[1][1]) < 0.918
@@ -65,38 +63,36 @@ def test_softmax_adam_at_full_length(train):
 
 
 @pytest.mark.parametrize("loss", ["logits", "naive"])
-@pytest.mark.parametrize("variant", ["sgd", "adam"])
-def test_softmax_updates_match_numpy(train, mnist, variant, loss):
-    outcome = train(f"softmax --variant {variant} --loss {loss} --steps 20")
-    trained, accuracies = read_variables(outcome.run_dir), []
+@pytest.mark.parametrize("script", ["softmax", "softmax_adam"])
+def test_softmax_updates_match_numpy(train, mnist, script, loss):
+    outcome = train(f"{script} --loss {loss} --steps 20")
+    trained = read_variables(outcome.run_dir)
     batches = dataset.split_contents(mnist, 5000, seed=0).train
     W, m, v = np.zeros((3, 785, 10))  # the last row is b
     for step in range(1, 21):
-        images, labels = batches.next_batch(100 if variant == "sgd" else 64)
+        images, labels = batches.next_batch(100 if script == "softmax" else 64)
         x = np.column_stack([images, np.ones(len(images))])
         exponentials = np.exp(x @ W)
-        accuracies.append(np.mean(exponentials.argmax(1) == labels.argmax(1)))
         summed_gradient = x.T @ (exponentials / exponentials.sum(1, keepdims=True) - labels)
-        if variant == "sgd":
+        if script == "softmax":
             W -= 0.5 * summed_gradient / 100
         else:
             m, v = 0.9 * m + 0.1 * summed_gradient, 0.999 * v + 0.001 * summed_gradient**2
             W -= 1e-3 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * m / (np.sqrt(v) + 1e-8)
-    np.testing.assert_allclose(trained["softmax_regression/W"], W[:784], atol=1e-4)
-    assert outcome.result["curve"][0]["accuracy"] == pytest.approx(np.mean(accuracies), abs=0.002)
-    if variant == "adam":  # Adam's steps hardly depend on the loss's scale, but its moments do
-        np.testing.assert_allclose(trained["softmax_regression/W/Adam"], m[:784], atol=1e-3)
+    np.testing.assert_allclose(trained["Variable"], W[:784], atol=1e-4)
+    if script == "softmax_adam":  # Adam's steps hardly depend on the loss's scale, but its moments do
+        np.testing.assert_allclose(trained["Variable/Adam"], m[:784], atol=1e-3)
 
 
 @pytest.mark.parametrize("init", ["normal", "scaled"])
 def test_mlp_variables(train, small_data, init):
-    weights = read_weights(train(f"mlp --epochs 1 --init {init} {FROZEN} --data-dir", small_data))
-    assert sum(values.size for values in weights.values()) == 269_322
-    assert weights["h1/b"].shape == (1, 256)
+    weights = read_weights(train(f"mlp --epochs 1 --init {init} {FROZEN} --data-dir", small_data).run_dir)
+    assert sum(values.size for values in weights) == 269_322
+    assert weights[1].shape == (1, 256)
     deviation = 1 if init == "normal" else (2 / 784) ** 0.5
-    assert weights["h1/W"].std() == pytest.approx(deviation, rel=0.01)
-    assert weights["h1/b"].std() == pytest.approx(deviation, rel=0.2)
-    assert np.abs(weights["h1/W"]).max() > 3 * deviation  # not truncated
+    assert weights[0].std() == pytest.approx(deviation, rel=0.01)
+    assert weights[1].std() == pytest.approx(deviation, rel=0.2)
+    assert np.abs(weights[0]).max() > 3 * deviation  # not truncated
 
 
 def test_mlp_first_epoch(train, mnist):
@@ -107,12 +103,12 @@ def test_mlp_first_epoch(train, mnist):
     assert 0.84 < outcome.result["test_accuracy"] < 0.88
     assert outcome.result["steps"] == 550
     assert float(*find_lines(outcome, "Accuracy: (.*)")) == outcome.result["test_accuracy"]
-    assert "reports" not in outcome.out  # the post's figure is for 30 epochs
+    assert "reports" not in outcome.out  # the reported accuracy is for 30 epochs
 
-    weights, hidden = read_weights(outcome), mnist.test_images[:500].reshape(500, 784) / 255
-    for layer in ("h1", "h2"):
-        hidden = np.maximum(hidden @ weights[f"{layer}/W"] + weights[f"{layer}/b"], 0)
-    predictions = (hidden @ weights["pred/W"] + weights["pred/b"]).argmax(1)
+    weights, hidden = read_weights(outcome.run_dir), mnist.test_images[:500].reshape(500, 784) / 255
+    for index in (0, 2):
+        hidden = np.maximum(hidden @ weights[index] + weights[index + 1], 0)
+    predictions = (hidden @ weights[4] + weights[5]).argmax(1)
     wrong = np.flatnonzero(predictions != mnist.test_labels[:500])
     assert find_lines(outcome, "i=.*") == [
         f"i={i}   label= {mnist.test_labels[i]} predict= {predictions[i]}" for i in wrong
@@ -130,55 +126,59 @@ def test_mlp_keeps_five_checkpoints_in_sixteen_files(train, tiny_data):
     ]
     files = {f"{name}.{suffix}" for name in kept for suffix in ("index", "meta", "data-00000-of-00001")}
     assert {path.name for path in (outcome.run_dir / "ckpt_dir").iterdir()} == files | {"checkpoint"}
+    # Post 4's own code builds its variables with the default names.
+    with tf.Graph().as_default(), tf.Session() as sess:
+        shapes = (784, 256), (1, 256), (256, 256), (1, 256), (256, 10), (1, 10)
+        variables = [tf.Variable(tf.zeros(shape)) for shape in shapes]
+        tf.train.AdamOptimizer().minimize(sum(map(tf.reduce_sum, variables)))
+        tf.train.Saver().restore(sess, tf.train.latest_checkpoint(str(outcome.run_dir / "ckpt_dir")))
+        np.testing.assert_equal(sess.run(variables), read_weights(outcome.run_dir))
 
 
 @pytest.mark.parametrize("command", CNNS)
 def test_cnn_variables_activation_and_loss(train, tiny_data, command):
     outcome = train(f"{command} --steps 1 --conv direct {FROZEN} --data-dir", tiny_data)
-    weights = read_weights(outcome)
-    assert sum(values.size for values in weights.values()) == (6_640_394 if "wide" in command else 3_274_634)
+    weights = read_weights(outcome.run_dir)
+    assert sum(values.size for values in weights) == (6_640_394 if "wide" in command else 3_274_634)
     # Standard deviation 0.1, cut at two standard deviations.
-    assert weights["fc1/W_fc1"].std() == pytest.approx(0.088, rel=0.01)
-    assert 0.199 < np.abs(weights["fc1/W_fc1"]).max() <= 0.2001
+    assert weights[4].std() == pytest.approx(0.088, rel=0.01)
+    assert 0.199 < np.abs(weights[4]).max() <= 0.2001
     if "logits" in command:
-        assert weights["fc1/b_fc1"].std() == pytest.approx(1, rel=0.1)
+        assert weights[5].std() == pytest.approx(1, rel=0.1)
     else:
-        assert all((values == np.float32(0.1)).all() for name, values in weights.items() if "/b_" in name)
+        assert all((values == np.float32(0.1)).all() for values in weights[1::2])
     ops = [node.op for node in read_graph(outcome.run_dir).node]
     assert (ops.count("Elu"), ops.count("Relu")) == ((3, 0) if "elu" in command else (0, 3))
     assert ops.count("Conv2D") == ops.count("MaxPool") == 2
     # Each image moves b_fc2's gradient by at most 2 in all, and Adam's first moment is a tenth of it.
-    gradient = 10 * np.abs(read_variables(outcome.run_dir)["fc2/b_fc2/Adam"]).sum()
+    gradient = 10 * np.abs(read_weights(outcome.run_dir, "/Adam")[7]).sum()
     assert 0.2 < gradient / (50 if "wide" in command else 1) <= 2
 
 
-def test_three_cnns_have_the_same_layers(train, tiny_data):
+def test_five_cnns_have_the_same_layers(train, tiny_data):
+    synonyms = {"Elu": "Relu", "BiasAdd": "AddV2"}
+
     def describe_layers(command, width):
         run_dir = train(f"{command} --steps 1 --conv direct --data-dir", tiny_data).run_dir
-        shapes = {name: values.shape for name, values in read_variables(run_dir).items()}
-        assert (shapes["conv1/W_conv1"], shapes["conv2/W_conv2"]) == (
-            (5, 5, 1, width),
-            (5, 5, width, 2 * width),
-        )
-        assert (shapes["fc1/W_fc1"], shapes["fc2/W_fc2"]) == ((98 * width, 1024), (1024, 10))
-        shapes.pop("hard_images/chances", None)  # the tuned CNN's, and no layer
-        kinds = ("Conv2D", "MaxPool", "MatMul", "AddV2", "Relu", "Reshape")
-        nodes = [
-            n for n in read_graph(run_dir).node if re.match(r"(conv|fc)\d/\w+$", n.name) and n.op in kinds
-        ]
-        return sorted(shapes), [(n.name, {k: v for k, v in n.attr.items() if k[0] != "_"}) for n in nodes]
+        shapes = [values.shape for values in read_weights(run_dir)[:8:2]]
+        assert shapes == [(5, 5, 1, width), (5, 5, width, 2 * width), (98 * width, 1024), (1024, 10)]
+        names = r"(Conv2D|MaxPool|MatMul|add|BiasAdd|Relu|Elu)(_\d)?"
+        nodes = [node for node in read_graph(run_dir).node if re.fullmatch(names, node.name)][:13]
+        keys = "strides", "ksize", "padding"
+        return [(synonyms.get(node.op, node.op), [node.attr.get(key) for key in keys]) for node in nodes]
 
     expected = describe_layers("cnn", 32)
-    assert {"conv2/Conv2D", "conv2/MaxPool", "fc1/Relu", "fc2/MatMul"} < dict(expected[1]).keys()
-    assert describe_layers("cnn_wide", 64) == expected
-    assert describe_layers("cnn_tuned", 32) == expected
+    convolution = ["Conv2D", "AddV2", "Relu", "MaxPool"]
+    assert [op for op, _ in expected] == [*convolution * 2, "MatMul", "AddV2", "Relu", "MatMul", "AddV2"]
+    for command, width in (("cnn_wide", 64), ("cnn_logits", 32), ("cnn_elu", 32), ("cnn_tuned", 32)):
+        assert describe_layers(command, width) == expected
 
 
-def test_no_script_imports_another_or_is_long():
-    for path in ROOT.glob("*_mnist.py"):
-        source = path.read_text(encoding="utf-8")
-        assert not re.search(r"^(import|from) (?!tf1_)\w+_mnist", source, re.MULTILINE)
-        assert source.count("\n") <= (80 if "softmax" in path.name else 150)
+@pytest.mark.parametrize("path", sorted(ROOT.glob("*_mnist.py")), ids=lambda path: path.stem)
+def test_script_is_standalone_and_has_no_indirection(path):
+    source = path.read_text(encoding="utf-8")
+    assert not re.search(r"^(import|from) (?!tf1_)\w+_mnist|getattr|name_scope|\bname=", source, re.MULTILINE)
+    assert not any(isinstance(node, ast.Lambda) for node in ast.walk(ast.parse(source)))
 
 
 def test_tuned_schedule():
@@ -210,31 +210,33 @@ def test_cnn_uses_dropout_only_for_training(train, tiny_data):
     with mock.patch.object(Session, "run", autospec=True, side_effect=Session.run) as run:
         train("cnn --steps 2 --conv direct --data-dir", tiny_data)
     feeds = [call.args[2] or {} for call in run.call_args_list if len(call.args) > 2]
-    keep_probs = [value for feed in feeds for key, value in feed.items() if "keep_prob" in str(key)]
+    keep_probs = [
+        float(value) for feed in feeds for key, value in feed.items() if str(key).count("Placeholder_2")
+    ]
     assert keep_probs[:3] == [1.0, 0.5, 0.5] and set(keep_probs[3:]) == {1.0}
 
 
 def test_cnn_learns_and_prints_as_post_1(train, small_data):
     outcome = train("cnn --steps 201 --data-dir", small_data)
-    assert "layers: fast (conv1/Conv2D, conv2/Conv2D, fc1/MatMul)\n" in outcome.out
-    assert not any(node.name.startswith("fast/") for node in read_graph(outcome.run_dir).node)
+    assert "layers: fast (Conv2D, Conv2D_1, MatMul)\n" in outcome.out
+    assert not any("clone" in node.name for node in read_graph(outcome.run_dir).node)
     assert 0.85 < outcome.result["test_accuracy"] < 0.95
     assert find_lines(outcome, r"step (\d+), training accuracy [01](?:\.\d\d?)?") == ["0", "100", "200"]
     slices = outcome.result["slices"]
     assert [(part["start"], part["stop"]) for part in slices] == [(0, 200), (200, 400), (400, 1000)]
     assert find_lines(outcome, "test.*")[0] == f"test accuracy {1 - slices[0]['errors'] / 200:g}"
-    assert [point["step"] for point in outcome.result["validation_curve"]] == [100, 200, 201]
+    assert [point["step"] for point in outcome.result["validation_curve"]] == [100, 201]
 
 
 def test_posts_2_and_5_print_their_own_lines(train, small_data):
-    outcome = train("cnn --variant logits --steps 1 --data-dir", small_data)
+    outcome = train("cnn_logits --steps 1 --data-dir", small_data)
     assert find_lines(outcome, r"step: (\d+)  minibatch loss: \d+\.\d{6},training accuracy:[01]\.\d{5}") == [
         "0"
     ]
     (printed,) = find_lines(outcome, "Testing accuracy: (.*)")
     assert float(printed) == pytest.approx(1 - outcome.result["slices"][0]["errors"] / 500)
     assert "SoftmaxCrossEntropyWithLogits" in [node.op for node in read_graph(outcome.run_dir).node]
-    outcome = train("cnn --variant elu --steps 1 --data-dir", small_data)  # in batches of 200, and one of 3
+    outcome = train("cnn_elu --steps 1 --data-dir", small_data)  # in batches of 200, and one of 3
     assert find_lines(outcome, r"test accuracy (\S+)") == [f"{outcome.result['test_accuracy']:g}"]
 
 
@@ -245,28 +247,24 @@ def test_wide_rounds_continue_one_model(train, small_data):
     assert find_lines(outcome, "weighted mean (.*)") == [
         f"{1 - sum(part['errors'] for part in slices) / 1000:.5f}"
     ]
-    assert read_variables(outcome.run_dir)["train/beta1_power"] == pytest.approx(0.9**4)
+    assert read_variables(outcome.run_dir)["beta1_power"] == pytest.approx(0.9**4)
 
 
-def test_rounds_are_compared_with_the_posts_slices(train, monkeypatch):
-    monkeypatch.setitem(cnn_mnist.VARIANTS["relu"], "steps", 2)
-    monkeypatch.setattr(Script, "hash", SHIPPED_HASHES["cnn"][0])  # as if it were shipped so short
-    outcome = train("cnn --rounds")
+def test_rounds_are_compared_with_the_posts_slices(train, tmp_path):
+    path = write_edited_script("cnn_mnist.py", tmp_path / "cnn_mnist.py", ("steps=20000", "steps=2"))
+    outcome = train(path, "--rounds")
     reported = find_lines(outcome, r"(?:test\[|weighted mean).*   post 1 reports (.*)")
     assert reported == ["0.995", "0.975", "0.983333", "0.98398"]
     assert (
         outcome.out.endswith("post 1 reports 0.98398 on test[0:1000] only\n")
-        and "seeds give" not in outcome.out
+        and "unmodified script" not in outcome.out
     )
     error_count = sum(part["errors"] for part in outcome.result["slices"])
     assert outcome.result["post"]["ours"] == pytest.approx(1 - error_count / 1000)
-    assert read_variables(outcome.run_dir)["train/beta1_power"] == pytest.approx(0.9**5)  # reinitialized once
-    # A large network's curve uses every fifth validation image.
+    assert read_variables(outcome.run_dir)["beta1_power_1"] == pytest.approx(0.9**5)  # the second optimizer's
+    # The curve uses every fifth validation image.
     validation = dataset.split_contents(discovery.load_bundled(), 5000, seed=0).validation
-    with checkpoints.load_run(outcome.run_dir) as (sess, _):
-        probabilities = checkpoints.load_signature(outcome.run_dir).predict_probabilities(
-            sess, validation.images[::5]
-        )
+    probabilities = compute_stored_probabilities(outcome.run_dir, validation.images[::5])
     expected = np.mean(probabilities.argmax(axis=1) == validation.labels[::5].argmax(axis=1))
     assert outcome.result["validation_curve"][-1]["accuracy"] == pytest.approx(expected, abs=0.0011)
 
@@ -284,11 +282,10 @@ def test_tuned_gives_hard_images_a_higher_weight(train, small_data):
     ) as convert:
         outcome = train("cnn_tuned --steps 50 --data-dir", small_data)
     assert 1100 not in [len(call.args[1]) for call in convert.call_args_list]  # never all training images
-    weights = read_variables(outcome.run_dir)["hard_images/chances"]
+    weights = read_variables(outcome.run_dir)["Variable_8"]
     assert (weights.min(), weights.max()) == pytest.approx((0.01, 0.5), abs=1e-6)  # so all were sampled
     data = dataset.split_contents(discovery.load_directory(small_data), 100, seed=0).train
-    with checkpoints.load_run(outcome.run_dir) as (sess, _):
-        probabilities = checkpoints.load_signature(outcome.run_dir).predict_probabilities(sess, data.images)
+    probabilities = compute_stored_probabilities(outcome.run_dir, data.images)
     hardest_first = weights[(probabilities * data.labels).sum(axis=1).argsort()]
     assert hardest_first[:100].mean() > 2 * hardest_first[-100:].mean()
 
@@ -298,7 +295,7 @@ def test_seed_determines_weights_and_batches(train, tiny_data):
         train(f"mlp --epochs 1 {FROZEN} --seed {seed} --data-dir", tiny_data) for seed in (0, 0, 1)
     )
     assert_same_run(first.run_dir, again.run_dir)
-    assert abs(read_weights(first)["h1/W"] - read_weights(other)["h1/W"]).mean() > 1
+    assert abs(read_weights(first.run_dir)[0] - read_weights(other.run_dir)[0]).mean() > 1
     # Softmax starts from zero, so only its batches can differ.
     curves = [
         train(f"softmax --steps 2 --batch-size 9 --seed {seed} --data-dir", tiny_data).result["curve"]

@@ -143,7 +143,7 @@ def test_main_displays_plots_and_returns_the_run(run_cell, kernel_directory):
     text, _, error = run_cell(
         "from tf1_mnist import input_data\n"
         "test = input_data.read_data_sets('MNIST_data').test\n"
-        "W, b = run.weights()['softmax_regression/W'], run.weights()['softmax_regression/b']\n"
+        "W, b = run.weights()['Variable'], run.weights()['Variable_1']\n"
         "pixels = (255 * test.images[:3]).astype('uint8').reshape(3, 28, 28)\n"
         "print(run.test_accuracy, (run.classify(test.images) == test.labels).mean(), run.folder,"
         " ((test.images @ W + b).argmax(1) == test.labels).mean(), run.classify(pixels))"
@@ -157,12 +157,10 @@ def test_option_error_is_one_line(run_cell):
 
 
 def test_interrupt_saves_and_says_how_to_continue_from_a_cell(run_cell):
-    code = (
-        "import softmax_mnist; softmax_mnist.main(['--variant', 'adam', '--steps', 10**6, '--run-dir', 'a'])"
-    )
+    code = "import softmax_adam_mnist; softmax_adam_mnist.main(['--steps', 10**6, '--run-dir', 'a'])"
     message, command = run_cell(code, interrupt_at="step 1000,")[2].splitlines()
     step = int(re.fullmatch(r"stopped and saved at step (\d+); continue with:", message)[1])
-    assert command.startswith("softmax_mnist.main(['--resume', '--run-dir', ")
+    assert command.startswith("softmax_adam_mnist.main(['--resume', '--run-dir', ")
     text, _, error = run_cell(f"print({command[:-2]}, '--steps', {step + 5}]).steps)")
     assert error == "" and text.endswith(f"{step + 5}\n")
 
@@ -174,7 +172,9 @@ def test_script_pasted_into_a_cell_is_an_experiment(run_cell, small_data, kernel
         f"    main(['--epochs', 1, '--conv', 'direct', '--run-dir', 'b', '--data-dir', '{small_data}'])",
     )
     text, images, error = run_cell(source)
-    assert (images, error) == (5, "") and "script: notebook.py (edited, " in text
+    assert (images, error) == (5, "") and read_json(kernel_directory / "b/result.json")[
+        "experiment"
+    ] == "notebook"
     assert "fcn_layer" in (kernel_directory / "b/notebook.py").read_text(encoding="utf-8")
     assert "layers: direct" in text  # as_tf1 does not override a script's own --conv
 

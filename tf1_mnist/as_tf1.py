@@ -33,7 +33,7 @@ def enable(conv: str = "fast") -> None:
         del sys.argv[1:]  # the kernel's own options, which a script's flags would reject
 
 
-@console.command
+@console.wrap_command
 def _parse_and_enable(argv: list[str]) -> list[str]:
     """Returns the script's own `sys.argv`."""
     parser = console.Parser(prog="python -m tf1_mnist.as_tf1", description=__doc__)

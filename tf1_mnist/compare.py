@@ -1,20 +1,17 @@
 """Print finished runs in one table, beside the posts' accuracies."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from tf1_mnist.comparison import table
+from tf1_mnist.comparison.groups import Group, Runs, get_group_key, group_runs, load_runs
 from tf1_mnist.errors import OptionError, UserError
 from tf1_mnist.storage import directory
-from tf1_mnist.storage.records import Result
 from tf1_mnist.terminal import console
-from tf1_mnist.training import comparison, table
-from tf1_mnist.training.comparison import Group, Runs
 
 
-@console.command
+@console.wrap_command
 def main(argv: list[str]) -> None:
     parser = console.Parser(prog="python -m tf1_mnist.compare", description=__doc__)
     add = parser.add_argument
@@ -29,77 +26,46 @@ def main(argv: list[str]) -> None:
     if args.plot_by and not args.plot:
         raise OptionError("--plot-by needs --plot FILE")
     if args.baseline and args.per_run:
-        raise OptionError("--baseline compares means over seeds; leave out --per-run")
+        raise OptionError("--baseline compares means over seeds; omit --per-run")
 
     roots = list(map(Path, console.expand_globs(args.directories))) or [directory.RUNS]
-    runs = comparison.load_runs([*roots, args.baseline] if args.baseline else roots)
-    groups = comparison.group_runs(runs, args.per_run)
+    runs = load_runs([*roots, args.baseline] if args.baseline else roots)
+    groups = group_runs(runs, args.per_run)
     baseline = args.baseline and _find_baseline(groups, runs, args.baseline)
     print(table.format_table(groups, baseline, per_run=args.per_run, markdown=args.markdown))
     if args.csv:
         with _report_write_error(args.csv, ".csv"):
             args.csv.write_bytes(table.format_csv(groups, baseline, args.per_run))
-    if args.plot_by:
-        plot_by_setting(groups, args.plot_by.lstrip("-").replace("-", "_"), args.plot)
-    elif args.plot:
-        plot_curves(groups, args.plot)
+    if args.plot:
+        from tf1_mnist.comparison import charts  # NumPy takes longer to import than the table takes to print
 
-
-def plot_curves(groups: list[Group], path: Path) -> None:
-    from tf1_mnist.training import charts  # NumPy takes longer to import than the table takes to print
-
-    curves: dict[str, list[Result]] = defaultdict(list)
-    for label, runs in groups:
-        curves[f"{label.experiment} {label.variant}, {label.steps} steps, {label.dataset}"] += runs.values()
-    with _report_write_error(path, ".png"), charts.save_figure(path, 3.6) as figure:
-        charts.draw_learning_curves(figure, curves)
-
-
-def plot_by_setting(groups: list[Group], setting: str, path: Path) -> None:
-    """One line for each set of rows that differ only in `setting`."""
-    from tf1_mnist.training import charts
-
-    matching = [group for group in groups if setting in group.first.settings]
-    if not matching:
-        names = sorted({name for group in groups for name in group.first.settings})
-        raise UserError(f"no run has the setting {setting}; choose from {', '.join(names)}")
-    labels: dict[str, str] = {}
-    series: dict[str, dict[Any, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for group in sorted(matching, key=lambda group: comparison.to_sort_key(group.first.settings[setting])):
-        run, value = group.first, group.first.settings[setting]
-        label = comparison.create_label(run, hidden=[setting])
-        lengths = [
-            f"{run.settings[name]} {name}"
-            for name in ("steps", "epochs")
-            if name in run.settings.keys() - {setting}
-        ]
-        text = ", ".join([f"{label.experiment} {label.variant}", *lengths, label.dataset])
-        if text in labels.values():  # another set of rows looks the same
-            text += f" [{next(iter(group.runs))}]"
-        text = labels.setdefault(comparison.get_group_key(run, ignored=[setting]), text)
-        series[text][value if isinstance(value, int | float) else str(value)] += group.accuracies
-    with _report_write_error(path, ".png"), charts.save_figure(path, 4) as figure:
-        charts.draw_accuracy_by_setting(figure, setting, series)
-
-
-def _find_baseline(groups: list[Group], runs: Runs, baseline_dir: Path) -> Group:
-    run_dirs = {path.resolve() for path in directory.find_run_directories([baseline_dir])}
-    keys = {comparison.get_group_key(run) for path, run in runs.items() if path.resolve() in run_dirs}
-    if len(keys) != 1:
-        raise UserError(
-            f"--baseline {baseline_dir} has {len(keys)} rows; name one finished run, or the seeds of one"
-        )
-    return next(group for group in groups if comparison.get_group_key(group.first) in keys)
+        with _report_write_error(args.plot, ".png"):
+            if args.plot_by:
+                charts.plot_by_setting(groups, args.plot_by.lstrip("-").replace("-", "_"), args.plot)
+            else:
+                charts.plot_curves(groups, args.plot)
 
 
 @contextmanager
 def _report_write_error(path: Path, suffix: str) -> Iterator[None]:
     try:
         yield
+    except UserError:
+        raise
     except (OSError, ValueError) as error:
         raise UserError(
             f"cannot write {path} ({error}); name a {suffix} file in a directory that exists"
         ) from None
+
+
+def _find_baseline(groups: list[Group], runs: Runs, baseline_dir: Path) -> Group:
+    run_dirs = {path.resolve() for path in directory.find_run_directories([baseline_dir])}
+    keys = {get_group_key(run) for path, run in runs.items() if path.resolve() in run_dirs}
+    if len(keys) != 1:
+        raise UserError(
+            f"--baseline {baseline_dir} has {len(keys)} rows; name one finished run, or the seeds of one"
+        )
+    return next(group for group in groups if get_group_key(group.first) in keys)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 
 class UserError(ValueError):
-    """An error that the user can correct. The message names the cause and the remedy."""
+    """An error that the user can correct. The message names the cause and the hint."""
 
     exit_status = 1
 

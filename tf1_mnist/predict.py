@@ -16,7 +16,7 @@ from tf1_mnist.storage import directory, records
 from tf1_mnist.terminal import console
 
 
-@console.command
+@console.wrap_command
 def main(argv: list[str]) -> None:
     parser = console.Parser(prog="python -m tf1_mnist.predict", description=__doc__)
     parser.add_argument(

@@ -95,13 +95,13 @@ CORRUPTIONS = {
     "is truncated; download": (IMAGES, lambda images, labels: encode_idx(images)[:-1]),
     "is truncated": (IMAGES, lambda images, labels: gzip.compress(encode_idx(images))[:-9]),
     "is longer than": (LABELS, lambda images, labels: encode_idx(labels) + b"\0"),
-    "damaged gzip": (LABELS, lambda images, labels: gzip.compress(encode_idx(labels))[:-8] + bytes(8)),
+    "corrupt gzip": (LABELS, lambda images, labels: gzip.compress(encode_idx(labels))[:-8] + bytes(8)),
     "is a web page": (IMAGES, lambda images, labels: b"<!DOCTYPE html><html>403 Forbidden</html>"),
     "is an archive": (IMAGES, lambda images, labels: b"PK\3\4" + bytes(40)),
-    "holds labels, not images": (IMAGES, lambda images, labels: encode_idx(labels)),
-    "holds 23 labels": (LABELS, lambda images, labels: encode_idx(labels[:-1])),
-    "holds the label 10": (LABELS, lambda images, labels: encode_idx(labels + 1)),
-    "holds 20x28 images": (IMAGES, lambda images, labels: encode_idx(images[:, :20])),
+    "contains labels, not images": (IMAGES, lambda images, labels: encode_idx(labels)),
+    "contains 23 labels": (LABELS, lambda images, labels: encode_idx(labels[:-1])),
+    "contains the label 10": (LABELS, lambda images, labels: encode_idx(labels + 1)),
+    "contains 20x28 images": (IMAGES, lambda images, labels: encode_idx(images[:, :20])),
     "claims 1,000,001 images": (IMAGES, lambda images, labels: struct.pack(">4I", 2051, 1_000_001, 28, 28)),
 }
 

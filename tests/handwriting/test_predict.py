@@ -14,7 +14,7 @@ PREDICT = "tf1_mnist.predict"
 
 @pytest.fixture(scope="module")
 def tuned_run(train):
-    return train("cnn_tuned --steps 200", has_validation_curve=False)
+    return train("cnn_tuned --steps 200", has_curves=False)
 
 
 def test_tuned_cnn_learns_quickly(tuned_run):
@@ -225,14 +225,14 @@ def test_invalid_exif_and_corrupted_images(call, tuned_run, mnist, tmp_path):
 
 def test_checkpoint_replaced_during_load(call, train, small_data, monkeypatch):
     run_dir = train("softmax --steps 100 --data-dir", small_data).run_dir
-    restore = checkpoints.restore_checkpoint
+    restore = checkpoints._read_shapes
 
     def train_then_restore(*arguments):
-        monkeypatch.setattr(checkpoints, "restore_checkpoint", restore)
+        monkeypatch.setattr(checkpoints, "_read_shapes", restore)
         train("softmax --resume --steps 200", run_dir=run_dir)
-        restore(*arguments)
+        return restore(*arguments)
 
-    monkeypatch.setattr(checkpoints, "restore_checkpoint", train_then_restore)
+    monkeypatch.setattr(checkpoints, "_read_shapes", train_then_restore)
     outcome = call(PREDICT, run_dir, ROOT / "docs/seven.jpg")
     assert (outcome.err, parse_digits(outcome)) == ("", [7])
 

@@ -8,7 +8,7 @@ import tensorflow.compat.v1 as tf
 from networks import assert_close, build_cnn, build_random_network, create_session, get_clones
 
 from tf1_mnist.errors import UserError
-from tf1_mnist.rewrite import analysis, cloning, optimizer
+from tf1_mnist.rewrite import analysis, optimizer
 from tf1_mnist.rewrite.passes import Thresholds
 from tf1_mnist.runtime.session import InteractiveSession, Session
 
@@ -47,7 +47,9 @@ def test_random_calls_on_random_networks():
                     assert_close(ours.run(fetches, feed), plain.run(fetches, feed))
                 assert_close(ours.run(tf.global_variables()), plain.run(tf.global_variables()))
             assert original_nodes.items() <= serialize_nodes(graph).items()
-            cloned_types.update({op.type for op in graph.get_operations() if "/replacement/" in op.name})
+            cloned_types.update(
+                {op.type for op in tf.Graph.get_operations(graph) if "/replacement/" in op.name}
+            )
     # im2col, DFT, matmul halves, each stage, and their gradients.
     op_types = ["GatherV2", "BatchMatMulV2", "AddN", "MaxPoolGrad", "AvgPoolGrad", "BiasAddGrad", "ReluGrad"]
     assert all(cloned_types[op_type] >= 1 for op_type in op_types), cloned_types
@@ -150,16 +152,17 @@ def test_graph_growth_is_bounded(graph, images, monkeypatch):
         assert len(get_clones()) == 2
 
 
-def test_graph_without_clones_is_the_original(graph, images):
+def test_exported_graph_has_no_clones(graph, images):
     net = build_cnn()
     with create_session() as sess:
         original = graph.as_graph_def()
         with tf.device("/gpu:0"), tf.name_scope("mine"), graph.gradient_override_map({"Elu": "Identity"}):
             sess.run(net.train_step, {net.x: images})
-    graph_def = graph.as_graph_def()
-    assert len(graph_def.node) > len(original.node)
-    cloning.remove_clones(graph_def)
-    assert graph_def == original
+        assert get_clones() and sess.graph_def == original
+    names = [node.name for node in original.node]
+    assert [op.name for op in graph.get_operations()] == names
+    for options in ({}, {"clear_devices": True}):
+        assert [node.name for node in tf.train.export_meta_graph(**options).graph_def.node] == names
 
 
 def test_single_image_is_convolved_as_a_batch_of_two():

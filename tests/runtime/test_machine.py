@@ -1,6 +1,5 @@
 """Start-up, limits and GPU set-up. No GPU is needed: the package is only told that there is one."""
 
-import io
 import os
 from types import SimpleNamespace
 
@@ -36,19 +35,6 @@ def test_gpu_setup_hint(monkeypatch, status, major, expected):
     monkeypatch.setattr(gpu, "load_driver", lambda: driver)
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: True)
     assert expected in str(gpu.get_setup_hint())
-
-
-def test_cpu_quota_limits_the_core_count(monkeypatch):
-    real_open, exists, quota = open, os.path.exists, "/sys/fs/cgroup/cpu.max"
-
-    def open_with_quota(path, *arguments, **options):
-        return io.StringIO("300000 100000") if path == quota else real_open(path, *arguments, **options)
-
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(os.path, "exists", lambda path: path == quota or exists(path))
-    monkeypatch.setattr("builtins.open", open_with_quota)
-    assert machine.get_core_count.__wrapped__() == 3
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import tensorflow.compat.v1 as tf
 
 from tf1_mnist.errors import UserError
 from tf1_mnist.storage import directory, files, records
-from tf1_mnist.storage.checkpoints import Checkpoints
+from tf1_mnist.storage.checkpoints import Checkpoints, read_variables
 from tf1_mnist.storage.saver import Saver
 
 
@@ -32,16 +32,6 @@ def test_runs_started_in_one_second_get_distinct_directories(tmp_path, monkeypat
     ):
         assert (first.name, second.name) == ("mlp-now", "mlp-now-2")
     assert not any((tmp_path / "runs").iterdir())
-
-
-def test_lock_works_on_a_file_system_without_flock(tmp_path, monkeypatch):
-    def raise_unsupported(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
-
-    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", raise_unsupported)
-    with pytest.warns(UserWarning), directory.lock_run_directory(tmp_path, "", False):
-        with pytest.raises(UserError, match="is in use"), directory.lock_run_directory(tmp_path, "", False):
-            pass
 
 
 def test_later_format_is_rejected(tmp_path):
@@ -95,12 +85,10 @@ def test_saver_reports_an_uninitialized_variable_as_tensorflow_does(sess, tmp_pa
 
 def test_directories_are_synced_before_the_old_checkpoint_is_removed(sess, tmp_path, monkeypatch):
     identity = records.DatasetIdentity("other", "", 1, 1, 1)
-    progress = records.Progress(
-        experiment="a", variant="a", seed=0, settings={}, dataset=identity, data_dir=None, step=1
-    )
+    progress = records.Progress(experiment="a", seed=0, settings={}, dataset=identity, data_dir=None, step=1)
     checkpoints, synced = Checkpoints(tmp_path, progress), set()
-    checkpoints.save(sess)
-    old_index = tmp_path / "checkpoints/step-1.ckpt.index"
+    checkpoints.commit(checkpoints.write(sess, read_variables(sess)))
+    (old_index,) = tmp_path.glob("checkpoints/*.index")
 
     def record_sync(descriptor):
         if stat.S_ISDIR(os.fstat(descriptor).st_mode) and old_index.exists():
@@ -108,5 +96,29 @@ def test_directories_are_synced_before_the_old_checkpoint_is_removed(sess, tmp_p
 
     monkeypatch.setattr(os, "fsync", record_sync)
     progress.step = 2
-    checkpoints.save(sess)
+    checkpoints.commit(checkpoints.write(sess, read_variables(sess)))
     assert synced == {tmp_path.stat().st_ino, old_index.parent.stat().st_ino} and not old_index.exists()
+
+
+@pytest.mark.oldest
+def test_saver_removes_what_tensorflows_saver_removes(sess, tmp_path):
+    remaining = []
+    for saver_type in (Saver, tf.train.Saver):
+        root, first, second = (
+            tmp_path / saver_type.__module__,
+            saver_type(max_to_keep=2),
+            saver_type(max_to_keep=1),
+        )
+        for saver, name in [
+            (saver_type(), "a/pretrained"),
+            (first, "a/1"),
+            (first, "a/2"),
+            (first, "b/1"),
+            (first, "b/2"),
+            (first, "b/3"),
+            (second, "b/best"),
+        ]:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            saver.save(sess, str(root / name))
+        remaining.append(sorted(path.relative_to(root).as_posix() for path in root.glob("*/*")))
+    assert remaining[0] == remaining[1] and {"a/pretrained.index", "b/2.meta"} < set(remaining[0])

@@ -10,12 +10,12 @@ from helpers import ROOT, read_json, start_python
 
 from tf1_mnist.terminal import console
 
-ENDLESS = ROOT / "softmax_mnist.py", "--variant", "adam", "--steps", 10**6
+ENDLESS = ROOT / "softmax_adam_mnist.py", "--steps", 10**6
 
 
 def test_closed_pipe_and_an_ascii_console(tmp_path):
     process = start_python(*ENDLESS, "--run-dir", "实验", cwd=tmp_path, PYTHONIOENCODING="ascii")
-    assert any(line.startswith(r"run folder: \u5b9e\u9a8c") for line in process.stdout)
+    assert any(line.startswith(r"run directory: \u5b9e\u9a8c") for line in process.stdout)
     process.stdout.close()
     errors = process.stderr.read()
     assert process.wait() == 141 and errors.startswith("stopped and saved") and errors.count("\n") == 2

@@ -3,25 +3,34 @@
 import copy
 import importlib
 import re
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from helpers import ROOT
 
 from tf1_mnist.errors import UserError
-from tf1_mnist.training import options
-from tf1_mnist.training.config import Experiment, resolve_config
-from tf1_mnist.training.provenance import Script
+from tf1_mnist.terminal import console
+from tf1_mnist.training import launch, options
+from tf1_mnist.training.config import resolve_config
+from tf1_mnist.training.options import Choice
 
 CNN_SETTINGS = {"steps": 20000, "batch_size": 50, "learning_rate": 1e-4}
 
 
-def resolve(command, saved=None, extendable=True):
+def resolve(command, saved=None):
     name, *argv = command.split()
-    variants, path = importlib.import_module(f"{name}_mnist").VARIANTS, ROOT / f"{name}_mnist.py"
-    script = Script(path.name, path.read_bytes(), variants)
-    given = options.parse_options(argv, path.name, [script.source], variants) | {"run_dir": Path("run")}
-    return resolve_config(given, Experiment(script, variants, extendable), saved)
+    resolved = []
+
+    def resolve_only(experiment, cli_options, resume):
+        resolved.append(resolve_config(cli_options | {"run_dir": Path("run")}, experiment, saved))
+
+    with (
+        mock.patch.object(launch, "run_once", resolve_only),
+        mock.patch.object(console, "report_errors", nullcontext),
+    ):
+        importlib.import_module(f"{name}_mnist").main(argv)
+    return resolved[0]
 
 
 def create_saved_progress(command, step):
@@ -34,18 +43,15 @@ def create_saved_progress(command, step):
     ("command", "expected"),
     [
         ("softmax", {"steps": 1000, "batch_size": 100, "learning_rate": 0.5}),
-        ("softmax --variant adam", {"steps": 10000, "batch_size": 64, "learning_rate": 1e-3}),
+        ("softmax_adam", {"steps": 10000, "batch_size": 64, "learning_rate": 1e-3}),
         ("mlp", {"epochs": 30, "batch_size": 100, "learning_rate": 1e-3, "init": "normal"}),
-        *[
-            (command, CNN_SETTINGS)
-            for command in ("cnn", "cnn --variant logits", "cnn --variant elu", "cnn_wide")
-        ],
+        *[(command, CNN_SETTINGS) for command in ("cnn", "cnn_logits", "cnn_elu", "cnn_wide")],
     ],
 )
 def test_defaults_are_the_posts(command, expected):
     config = resolve(command)
     assert vars(copy.deepcopy(config.args)).items() >= (expected | {"seed": 0}).items()
-    assert (config.changed_settings, config.progress.edit) == ({}, None)
+    assert config.changed_settings == {}
 
 
 @pytest.mark.parametrize(
@@ -54,7 +60,7 @@ def test_defaults_are_the_posts(command, expected):
         *(f"softmax --steps {value}" for value in ("0", "-1", "1.5")),
         *(f"softmax --learning-rate {value}" for value in ("0", "-1", "nan", "inf", "fast")),
         *("softmax --batch-size 55001", "softmax --seed -1", "softmax --seeds 0", "mlp --epochs 0"),
-        *("cnn --variant elu --rounds", "mlp --init accuracy", "mlp --init __main__", "cnn --loss elu"),
+        *("cnn_elu --rounds", "mlp --init accuracy", "mlp --init __main__", "cnn --loss Softmax"),
     ],
 )
 def test_invalid_option_is_named(command):
@@ -62,25 +68,20 @@ def test_invalid_option_is_named(command):
         resolve(command)
 
 
-@pytest.mark.parametrize(
-    "code", ['init == "xavier"', 'mode in ("xavier", "he")', '{"normal": 1, "scaled": 2, "xavier": 3}']
-)
-def test_edit_can_add_a_choice(code):
-    variants = {"default": {"init": "normal"}}
-    assert options.parse_options(["--init", "xavier"], "a.py", [code.encode()], variants) == {
-        "init": "xavier"
-    }
+def test_choices_come_only_from_the_settings():
+    settings = {"init": Choice("normal", "xavier"), "width": Choice(32, 64)}
+    parsed = options.parse_options(["--init", "xavier", "--width", "64"], "a.py", None, settings)
+    assert parsed == {"init": "xavier", "width": 64}
+    with pytest.raises(UserError, match="invalid choice"):
+        options.parse_options(["--init", "scaled"], "a.py", None, settings)
+    with pytest.raises(UserError, match="every script has --name"):
+        options.parse_options([], "a.py", None, {"name": "mine"})
 
 
 def test_resume_restores_the_options():
-    saved = create_saved_progress(
-        "softmax --variant adam --seed 3 --learning-rate 0.01 --name a --steps 50", 20
-    )
-    config = resolve("softmax --steps 20", saved)
-    assert (
-        vars(config.args).items()
-        >= {"variant": "adam", "seed": 3, "learning_rate": 0.01, "steps": 20}.items()
-    )
+    saved = create_saved_progress("softmax_adam --seed 3 --learning-rate 0.01 --name a --steps 50", 20)
+    config = resolve("softmax_adam --steps 20", saved)
+    assert vars(config.args).items() >= {"seed": 3, "learning_rate": 0.01, "steps": 20}.items()
     assert (config.progress.name, config.changed_settings) == ("a", {"steps": 20, "learning_rate": 0.01})
 
 
@@ -89,12 +90,10 @@ def test_resume_restores_the_options():
     [
         *(
             ("softmax", f"softmax {option}", f"{option} conflicts")
-            for option in ("--seed 1", "--variant adam", "--learning-rate 0.1", "--loss naive")
+            for option in ("--seed 1", "--learning-rate 0.1", "--loss naive")
         ),
-        ("softmax", "softmax --steps 599", "give 600 or more"),
-        ("mlp", "mlp --epochs 1", "give 2 or more"),
-        ("cnn --rounds", "cnn --steps 30000", "--steps 30000 conflicts"),
-        ("softmax", "mlp", "holds a run of softmax_mnist.py"),
+        ("cnn --rounds", "cnn --no-rounds", "--no-rounds conflicts"),
+        ("softmax", "mlp", "contains a run of softmax_mnist.py"),
     ],
 )
 def test_resume_rejects_conflicting_options(first, second, message):
@@ -106,4 +105,4 @@ def test_resume_rejects_other_data_and_a_fixed_schedule(small_data):
     with pytest.raises(UserError, match="trained on MNIST"):
         resolve(f"softmax --data-dir {small_data}", create_saved_progress("softmax", 1))
     with pytest.raises(UserError, match="conflicts"):
-        resolve("cnn_tuned --steps 2000", create_saved_progress("cnn_tuned", 1), extendable=False)
+        resolve("cnn_tuned --steps 2000", create_saved_progress("cnn_tuned", 1))

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import interrupt_at, read_json, read_variables
+from helpers import interrupt_at, read_json, read_weights
 from matplotlib.figure import Figure
 from PIL import Image
 from tensorboard.backend.event_processing import plugin_event_accumulator
@@ -16,8 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 def test_softmax_plots_show_the_run(call, figures, mnist, tmp_path):
     call("softmax_mnist", "--run-dir", tmp_path)
-    result, variables = read_json(tmp_path / "result.json"), read_variables(tmp_path)
-    W, b = variables["softmax_regression/W"], variables["softmax_regression/b"]
+    result, (W, b) = read_json(tmp_path / "result.json"), read_weights(tmp_path)
     predictions = (mnist.test_images.reshape(-1, 784) / 255 @ W + b).argmax(1)
     assert set(figures) == {"learning_curve.png", "confusion_matrix.png", "mistakes.png", "weights.png"}
     assert all(Image.open(tmp_path / name).width == 800 for name in figures)
@@ -32,7 +31,7 @@ def test_softmax_plots_show_the_run(call, figures, mnist, tmp_path):
     correct = (mnist.train_images[:5000].reshape(-1, 784) / 255 @ W + b).argmax(1) == mnist.train_labels[
         :5000
     ]
-    assert result["validation_curve"][-1] == {"step": 1000, "accuracy": correct.mean()}
+    assert result["validation_curve"][-1].items() > {"step": 1000, "accuracy": correct[::5].mean()}.items()
     assert result["validation_accuracy"] == correct.mean()
     for axes in figures["learning_curve.png"].axes:
         numbers = [text.get_text() for text in axes.get_yticklabels(which="both") + axes.get_xticklabels()]
@@ -41,6 +40,8 @@ def test_softmax_plots_show_the_run(call, figures, mnist, tmp_path):
     assert (matrix.get_ylabel(), matrix.get_xlabel()) == ("label", "predicted")
     assert matrix.images[0].get_array()[4, 9] == np.sum((mnist.test_labels == 4) & (predictions == 9))
     assert sum(int(text.get_text()) for text in matrix.texts) == 10000
+    assert result["confusion_matrix"][4][9] == matrix.images[0].get_array()[4, 9]
+    assert np.trace(result["confusion_matrix"]) == 10000 - result["test_errors"]
     titles = [text.get_text().split() for text in figures["mistakes.png"].axes[0].texts]
     confidences = [float(title[-1].rstrip("%")) for title in titles]
     assert len(titles) == 24 and all(title[0] != title[3] for title in titles)
@@ -52,17 +53,15 @@ def test_softmax_plots_show_the_run(call, figures, mnist, tmp_path):
 def test_cnn_filters(call, figures, tiny_data, tmp_path):
     call("cnn_mnist", "--steps", 1, "--conv", "direct", "--data-dir", tiny_data, "--run-dir", tmp_path)
     mosaic = figures["weights.png"].axes[0].images[0].get_array()
-    np.testing.assert_allclose(
-        np.sort(mosaic.compressed()), np.sort(read_variables(tmp_path)["conv1/W_conv1"], None)
-    )
+    np.testing.assert_allclose(np.sort(mosaic.compressed()), np.sort(read_weights(tmp_path)[0], None))
 
 
 def test_post_4s_ten_digits(train, figures, small_data, mnist):
-    weights = read_variables(train("mlp --epochs 1 --data-dir", small_data).run_dir)
+    weights = read_weights(train("mlp --epochs 1 --data-dir", small_data).run_dir)
     hidden = mnist.test_images[10:20].reshape(10, 784) / 255
-    for layer in ("h1", "h2"):
-        hidden = np.maximum(hidden @ weights[f"{layer}/W"] + weights[f"{layer}/b"], 0)
-    predictions = (hidden @ weights["pred/W"] + weights["pred/b"]).argmax(1)
+    for index in (0, 2):
+        hidden = np.maximum(hidden @ weights[index] + weights[index + 1], 0)
+    predictions = (hidden @ weights[4] + weights[5]).argmax(1)
     assert list(predictions) != list(mnist.test_labels[10:20])  # so the title cannot just repeat the label
     assert [text.get_text() for text in figures["predictions.png"].axes[0].texts] == [
         f"label={label},predict={digit}" for label, digit in zip("0690159734", predictions, strict=True)
@@ -79,7 +78,7 @@ def test_name_stays_text_in_the_directory_the_table_and_the_plot(
     assert run_dir.name.startswith("softmax-_$x^$_a_b_é-")
     outcome = call("tf1_mnist.compare", "--markdown", "--plot", "all.png")
     assert outcome.err == "" and '| softmax "_$x^$ a/b\\|é" |' in outcome.out
-    assert figures["all.png"].legends[0].get_texts()[0].get_text().startswith(f'softmax "{name}" sgd')
+    assert figures["all.png"].legends[0].get_texts()[0].get_text().startswith(f'softmax "{name}", 5 steps')
 
 
 def test_plot_errors_are_only_warnings(call, small_data, tmp_path):
@@ -90,30 +89,27 @@ def test_plot_errors_are_only_warnings(call, small_data, tmp_path):
 
 
 def test_tensorboard_has_the_original_graph_and_curves(train, tiny_data):
-    outcome = train("cnn --steps 25 --batch-size 5 --conv direct --data-dir", tiny_data)
+    outcome = train("cnn --steps 25 --batch-size 5 --data-dir", tiny_data)
     events = EventAccumulator(str(outcome.run_dir / "tensorboard")).Reload()
     nodes = {node.name: node for node in events.Graph().node}
-    scopes = {name.split("/")[0] for name in nodes}
-    layers = {"x", "y_", "keep_prob", "conv1", "conv2", "fc1", "dropout", "fc2"}
-    assert layers | {"loss", "train", "accuracy"} <= scopes and "fast" not in scopes
-    assert nodes["conv2/Conv2D"].input[0] == "conv1/MaxPool"
+    assert nodes["Conv2D_1"].input[0] == "MaxPool" and not any("clone" in name for name in nodes)
     for measure in ("loss", "accuracy"):
         written = {event.step: event.value for event in events.Scalars(f"training/{measure}")}
         assert written == pytest.approx({p["step"]: p[measure] for p in outcome.result["curve"]}, rel=1e-5)
 
 
 def test_tensorboard_shows_no_step_twice_after_a_kill(train, small_data, tmp_path):
-    killed = train("softmax --steps 100 --data-dir", small_data, after_step=interrupt_at(40)).run_dir
+    killed = train("softmax --steps 250 --data-dir", small_data, after_step=interrupt_at(100)).run_dir
     # The first start's events go on past its last save.
     shutil.rmtree(killed / "tensorboard")
     shutil.copytree(
-        train("softmax --steps 80 --data-dir", small_data).run_dir / "tensorboard", killed / "tensorboard"
+        train("softmax --steps 200 --data-dir", small_data).run_dir / "tensorboard", killed / "tensorboard"
     )
     train("softmax --resume", run_dir=killed)
     events = plugin_event_accumulator.EventAccumulator(
         str(killed / "tensorboard"), tensor_size_guidance={"scalars": 0}
     )
-    assert [event.step for event in events.Reload().Tensors("training/loss")] == [20, 40, 60, 80, 100]
+    assert [event.step for event in events.Reload().Tensors("training/loss")] == [50, 100, 150, 200, 250]
 
 
 def test_short_run_and_long_label_fit_the_plot(call, train, figures, tmp_path):

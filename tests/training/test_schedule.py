@@ -1,8 +1,8 @@
-"""Resume, save and timing logic, without training."""
+"""Save and timing logic, without training."""
 
 import pytest
 
-from tf1_mnist.training.schedule import CheckpointSchedule, ResumeCursor, Stopwatch
+from tf1_mnist.training.schedule import CheckpointSchedule, Stopwatch
 
 
 class FakeClock:
@@ -10,25 +10,6 @@ class FakeClock:
 
     def __call__(self):
         return self.time
-
-
-def test_cursor_skips_steps_across_loops():
-    cursor = ResumeCursor(checkpoint_step=7)
-    assert (cursor.skip_steps(4), cursor.is_replaying) == (4, True)
-    assert (cursor.skip_steps(4), cursor.is_replaying) == (3, False)
-    assert (cursor.skip_steps(4), cursor.get_loop_length(4)) == (0, 4)
-
-
-def test_cursor_ends_a_loop_at_its_break():
-    cursor = ResumeCursor(checkpoint_step=9, break_steps=[7])
-    assert cursor.skip_steps(cursor.get_loop_length(100)) == 7
-    assert (cursor.get_loop_length(100), cursor.skip_steps(100)) == (100, 2)
-
-
-def test_finished_run_gets_no_more_steps():
-    cursor = ResumeCursor(checkpoint_step=7, is_finished=True)
-    assert cursor.skip_steps(cursor.get_loop_length(100)) == 7
-    assert cursor.get_loop_length(100) == 0
 
 
 @pytest.mark.parametrize(("save_seconds", "interval"), [(0, 1), (0.05, 10), (5, 60)])

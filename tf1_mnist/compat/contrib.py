@@ -42,8 +42,8 @@ SUCCESSORS |= {
 class RemovedModule(ModuleType):
     """Supplies the names in SUCCESSORS. Any other raises an error that says what to do."""
 
-    def __init__(self, name: str, remedy: str = "rewrite the lines that use it") -> None:
-        super().__init__(name, remedy)
+    def __init__(self, name: str, hint: str = "rewrite the lines that use it") -> None:
+        super().__init__(name, hint)
 
     def __getattr__(self, name: str) -> Any:
         path = f"{self.__name__}.{name}"
@@ -67,10 +67,10 @@ def install_modules() -> None:
     tf.estimator = RemovedModule("tf.estimator", "TensorFlow has removed estimators, so train in a session")
     scipy.misc = sys.modules["scipy.misc"] = RemovedModule("scipy.misc", "read and write images with Pillow")
     if "TF_USE_LEGACY_KERAS" not in os.environ:
-        remedy = f'pip install "tf-keras=={tf.__version__.rpartition(".")[0]}.*"'
+        hint = f'pip install "tf-keras=={tf.__version__.rpartition(".")[0]}.*"'
         tf.layers, tf.nn.rnn_cell = (
-            RemovedModule("tf.layers", remedy),
-            RemovedModule("tf.nn.rnn_cell", remedy),
+            RemovedModule("tf.layers", hint),
+            RemovedModule("tf.nn.rnn_cell", hint),
         )
 
 

@@ -118,7 +118,7 @@ class Datasets(NamedTuple):
 
 def check_not_fake(fake_data: bool) -> None:
     if fake_data:
-        raise UserError("fake_data is not supported; leave it out to get the real images")
+        raise UserError("fake_data is not supported; omit it to get the real images")
 
 
 def dense_to_one_hot(labels_dense: np.ndarray, num_classes: int) -> np.ndarray:

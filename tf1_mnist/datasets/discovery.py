@@ -53,7 +53,7 @@ def load_directory(directory: Path) -> Contents:
     for images, labels in (files[:2], files[2:]):
         if len(images.values) != len(labels.values):
             raise UserError(
-                f"{images.path} holds {len(images.values):,} images but {labels.path} holds "
+                f"{images.path} contains {len(images.values):,} images but {labels.path} contains "
                 f"{len(labels.values):,} labels; use files from one data set"
             )
     # EMNIST's images are stored transposed.
@@ -106,7 +106,7 @@ def _find_idx_files(directory: Path) -> dict[tuple[str, str], list[Path]]:
         raise UserError(
             _describe_other_format(directory)
             if is_other
-            else f"{directory} is not a directory; name the directory that holds the four IDX files"
+            else f"{directory} is not a directory; name the directory that contains the four IDX files"
         )
     found: dict[tuple[str, str], list[Path]] = {key: [] for key in FILES}
     for path in _walk_files(directory):
@@ -125,8 +125,8 @@ def _find_idx_files(directory: Path) -> dict[tuple[str, str], list[Path]]:
 
 def _describe_other_format(path: Path) -> str:
     is_archive = path.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))
-    remedy = "unpack it first" if is_archive else idx.CONVERT_REMEDY
-    return f"{path} is not one of MNIST's four IDX files; {remedy}"
+    hint = "unpack it first" if is_archive else idx.CONVERT_HINT
+    return f"{path} is not one of MNIST's four IDX files; {hint}"
 
 
 def _read_identical_files(paths: list[Path], kind: str) -> idx.IdxFile:

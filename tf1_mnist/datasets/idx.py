@@ -17,8 +17,8 @@ MAX_COUNT = 1_000_000
 # Two zero bytes, 8 for unsigned bytes, then the number of dimensions.
 MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
 GZIP_MAGIC = b"\x1f\x8b"
-DOWNLOAD_REMEDY = "download or copy it again"
-CONVERT_REMEDY = 'write it as IDX, with the few lines under "Other formats" in docs/data.md'
+DOWNLOAD_HINT = "download or copy it again"
+CONVERT_HINT = 'write it as IDX, with the few lines under "Other formats" in docs/data.md'
 
 
 class IdxFile(NamedTuple):
@@ -36,9 +36,9 @@ def read_file(path: Path, kind: str) -> IdxFile:
     except UserError as error:
         problem = str(error)
     except EOFError:
-        problem = f"is truncated; {DOWNLOAD_REMEDY}"
+        problem = f"is truncated; {DOWNLOAD_HINT}"
     except (gzip.BadGzipFile, zlib.error):
-        problem = f"is a damaged gzip file; {DOWNLOAD_REMEDY}"
+        problem = f"is a corrupt gzip file; {DOWNLOAD_HINT}"
     except OSError as error:
         problem = f"cannot be read ({error.strerror}); check the file and its permissions"
     raise UserError(f"{path} {problem}")
@@ -54,13 +54,13 @@ def _parse_stream(stream: BufferedIOBase, kind: str) -> tuple[np.ndarray, str]:
     if not 0 < count <= MAX_COUNT:
         raise UserError(f"claims {count:,} {kind}; use a file of 1 to {MAX_COUNT:,}")
     if image_shape not in ([], [28, 28]):
-        raise UserError(f"holds {image_shape[0]}x{image_shape[1]} images; resize them to 28x28")
+        raise UserError(f"contains {image_shape[0]}x{image_shape[1]} images; resize them to 28x28")
     body = _read_exactly(stream, math.prod(shape))
     if stream.read(1):  # reaching the end also makes gzip verify its checksum
-        raise UserError(f"is longer than the {count:,} {kind} in its header; {DOWNLOAD_REMEDY}")
+        raise UserError(f"is longer than the {count:,} {kind} in its header; {DOWNLOAD_HINT}")
     values = np.frombuffer(body, np.uint8).reshape(shape)
     if kind == "labels" and values.max() > 9:
-        raise UserError(f"holds the label {values.max()}; use data with labels 0 to 9")
+        raise UserError(f"contains the label {values.max()}; use data with labels 0 to 9")
     digest = hashlib.sha256(magic + sizes)
     digest.update(body)
     return values, digest.hexdigest()
@@ -76,13 +76,13 @@ def _read_exactly(stream: BufferedIOBase, size: int) -> bytes:
 def _describe_invalid_header(header: bytes, expected_kind: str) -> str:
     for kind, magic in MAGIC.items():
         if header.startswith(magic):
-            return f"holds {kind}, not {expected_kind}; put the file of {expected_kind} under this name"
+            return f"contains {kind}, not {expected_kind}; put the file of {expected_kind} under this name"
     if not header:
-        return f"is empty; {DOWNLOAD_REMEDY}"
+        return f"is empty; {DOWNLOAD_HINT}"
     if MAGIC[expected_kind].startswith(header):
-        return f"is truncated; {DOWNLOAD_REMEDY}"
+        return f"is truncated; {DOWNLOAD_HINT}"
     if b"<html" in header.lower() or header.lstrip().startswith(b"<"):
         return f"is a web page, not IDX {expected_kind}; download the file itself"
     if header.startswith((b"PK", GZIP_MAGIC)):
         return f"is an archive, not IDX {expected_kind}; unpack it first"
-    return f"is not an IDX file of {expected_kind} in unsigned bytes; {DOWNLOAD_REMEDY}, or {CONVERT_REMEDY}"
+    return f"is not an IDX file of {expected_kind} in unsigned bytes; {DOWNLOAD_HINT}, or {CONVERT_HINT}"

@@ -58,7 +58,7 @@ def decode_planes(path: ImagePath, region: Region | None = None) -> tuple[list[n
         raise UserError(size_error) from None
     except UnidentifiedImageError:
         raise UserError(f"{path} is not an image that Pillow reads; save it as PNG or JPEG") from None
-    except Exception as error:  # each of Pillow's decoders has its own errors for a damaged file
+    except Exception as error:  # each of Pillow's decoders has its own errors for a corrupt file
         cause = getattr(error, "strerror", None) or error
         raise UserError(f"{path} cannot be read ({cause}); check the path, or save it again") from None
     if region:
@@ -74,7 +74,7 @@ def list_images(directory: Path) -> list[str]:
         str(path) for path in directory.glob("[!.]*") if path.suffix.lower() in suffixes and path.is_file()
     )
     if not found:
-        raise UserError(f"{directory} holds no images; name an image, or the directory that they are in")
+        raise UserError(f"{directory} contains no images; name an image, or the directory that they are in")
     return found
 
 

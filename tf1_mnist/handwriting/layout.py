@@ -80,7 +80,7 @@ def _are_one_digit(first: ConnectedComponent, second: ConnectedComponent) -> boo
 
 
 def _is_punctuation(small: ConnectedComponent, row: list[ConnectedComponent]) -> bool:
-    """A decimal point, a minus or a very small digit: to leave it out would give another number."""
+    """A decimal point, a minus or a very small digit: to omit it would give another number."""
     (top, left, height, _), (middle, center) = row[0].box, small.pixels.mean(axis=1)
     if small.size > MAX_SPECK_SIZE * height:
         return top < middle < top + height and left - height < center < row[-1].pixels[1].max() + height

@@ -65,7 +65,7 @@ def _find_components(path: decoding.ImagePath) -> list[components.ConnectedCompo
 
 def _find_in_planes(planes: list[np.ndarray]) -> list[components.ConnectedComponent]:
     height, width = planes[0].shape
-    if height > 3 * width:  # a tightly to_plane 1 may show paper only in its corners
+    if height > 3 * width:  # a tightly cropped 1 may show paper only in its corners
         planes = [
             *planes,
             np.pad(planes[0], width, constant_values=np.median(planes[0][[0, -1]][:, [0, -1]])),

@@ -96,7 +96,9 @@ def count_macs(op: tf.Operation, batch_size: int = 1) -> int:
     return math.prod(get_shape(output)[:-1]) * math.prod(get_shape(weights))
 
 
-def specialize(graph: tf.Graph, call: Call, feed_shapes: tuple[Shape, ...] | None) -> tuple[tf.Graph, Call]:
+def copy_with_static_shapes(
+    graph: tf.Graph, call: Call, feed_shapes: tuple[Shape, ...] | None
+) -> tuple[tf.Graph, Call]:
     """A scratch copy of the call's ops, with a placeholder for each feed, and the same call on that copy."""
     graph_def = graph.as_graph_def()
     nodes = {node.name: node for node in graph_def.node}

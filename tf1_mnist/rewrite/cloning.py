@@ -1,6 +1,7 @@
 """Copy a rewritten call from its scratch graph into the user's graph, beside the original ops."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from tf1_mnist.import_tf import tf
 from tf1_mnist.rewrite import analysis, matching
 from tf1_mnist.rewrite.analysis import Call
 
-SCOPE = "fast"
+SCOPE = "tf1_mnist_clone/"
 
 
 class NotCloneableError(Exception):
@@ -76,6 +77,8 @@ def clone_call(graph: tf.Graph, feeds: tuple[str, ...], rewrite: Rewrite) -> Clo
         raise NotCloneableError
     changed_ops, constant_feeds = _find_changed_ops(graph, rewrite, ops)
 
+    if type(graph) is tf.Graph:
+        graph.__class__ = GraphWithHiddenClones
     copies: dict[tf.Operation, tf.Operation] = {}
 
     def get_op(op: tf.Operation) -> tf.Operation:
@@ -92,7 +95,7 @@ def clone_call(graph: tf.Graph, feeds: tuple[str, ...], rewrite: Rewrite) -> Clo
         graph.control_dependencies(None),
         graph.colocate_with(None, ignore_existing=True),
     ):
-        with graph.name_scope(f"{SCOPE}/"), graph.name_scope("call"):
+        with graph.name_scope(SCOPE), graph.name_scope("call"):
             for op in filter(changed_ops.__contains__, ops):
                 inputs = [get_tensor(rewrite.resolve_tensor(tensor)) for tensor in op.inputs]
                 with graph.control_dependencies(list(map(get_op, rewrite.get_control_inputs(op)))):
@@ -161,8 +164,19 @@ def _is_seeded(op: tf.Operation) -> bool:
     return any(node.attr[name].i for node in nodes for name in ("seed", "seed2") if name in node.attr)
 
 
-def remove_clones(graph_def: tf.GraphDef) -> None:
-    """No original op consumes a clone, so the rest of `graph_def` is the user's graph."""
-    for index in reversed(range(len(graph_def.node))):
-        if graph_def.node[index].name.startswith(f"{SCOPE}/call"):
-            del graph_def.node[index]
+class GraphWithHiddenClones(tf.Graph):
+    """Every listing and export omits the clones. A session reads the C graph, which has them."""
+
+    def get_operations(self) -> list[tf.Operation]:
+        return [op for op in super().get_operations() if not op.name.startswith(SCOPE)]
+
+    @property
+    def _nodes_by_id(self) -> dict[int, tf.Operation]:
+        return {op._id: op for op in self.get_operations()}
+
+    def _as_graph_def(self, *arguments: Any, **options: Any) -> tuple[tf.GraphDef, int]:
+        graph_def, version = super()._as_graph_def(*arguments, **options)
+        for index in reversed(range(len(graph_def.node))):
+            if graph_def.node[index].name.startswith(SCOPE):
+                del graph_def.node[index]
+        return graph_def, version

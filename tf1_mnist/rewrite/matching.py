@@ -1,6 +1,6 @@
 """Match a convolution layer: Conv2D, then an optional bias, activation and 2x2 pooling, and their gradients.
 
-It assumes a specialized graph: every op in it runs, and shapes are static wherever they can be inferred.
+It assumes a scratch graph: every op in it runs, and shapes are static wherever they can be inferred.
 """
 
 from collections.abc import Collection

@@ -116,7 +116,7 @@ def _build_clone(graph: tf.Graph, key: CloneKey, thresholds: passes.Thresholds) 
     if graph.finalized:
         return None
     try:
-        scratch, scratch_call = analysis.specialize(graph, key.call, key.feed_shapes)
+        scratch, scratch_call = analysis.copy_with_static_shapes(graph, key.call, key.feed_shapes)
     except ValueError:  # the fed shapes are inconsistent, which the original ops will report
         return None
     rewrite = cloning.Rewrite(scratch, scratch_call, analysis.find_needed_ops(scratch, scratch_call))

@@ -20,7 +20,7 @@ SEEDS = "seeds.json"  # in the parent directory of the runs of --seeds
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 LOCK = ".lock"
-RUN_MARKERS = (RESULT, PROGRESS, CHECKPOINTS, TENSORBOARD, "ckpt_dir")
+RUN_MARKERS = (RESULT, PROGRESS, CHECKPOINTS, TENSORBOARD)
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def lock_run_directory(requested: Path | None, label: str, resume: bool) -> Iter
     absolute_path = run_dir.absolute()  # the script may change the working directory
     try:
         if not resume and _contains_run(run_dir):
-            raise UserError(f"{run_dir} already holds a run; add --resume, or choose another --run-dir")
+            raise UserError(f"{run_dir} already contains a run; add --resume, or choose another --run-dir")
         yield run_dir
     finally:
         lock.release()

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from tf1_mnist.import_tf import tf
-from tf1_mnist.rewrite import cloning
 from tf1_mnist.storage import directory, files
 
 
@@ -19,9 +18,7 @@ class EventWriter:
         self._add_event(file_version="brain.Event:2")
         # This makes TensorBoard drop what a killed run wrote after its last save. It ignores the first one.
         self._add_event(session_log=tf.SessionLog(status=tf.SessionLog.START), step=step + 1)
-        graph_def = graph.as_graph_def()
-        cloning.remove_clones(graph_def)
-        self._add_event(graph_def=graph_def.SerializeToString())
+        self._add_event(graph_def=graph.as_graph_def().SerializeToString())
 
     def add_scalars(self, step: int, values: dict[str, float]) -> None:
         scalars = [tf.Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]

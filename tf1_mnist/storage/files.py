@@ -55,7 +55,5 @@ def retry_until_timeout(action: Callable[[], T], *retryable_errors: type[Excepti
 
 def create_write_error(path: Path, cause: str) -> UserError:
     is_disk_full = any(os.strerror(number) in cause for number in (errno.ENOSPC, errno.EDQUOT))
-    remedy = "free some disk space" if is_disk_full else "fix the cause"
-    return UserError(
-        f"cannot write {path} ({cause}); {remedy}, then continue from the last save with --resume"
-    )
+    hint = "free some disk space" if is_disk_full else "fix the cause"
+    return UserError(f"cannot write {path} ({cause}); {hint}, then continue from the last save with --resume")

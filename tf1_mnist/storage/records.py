@@ -1,4 +1,4 @@
-"""The schemas of a run's JSON files, and their migration. Does not import TensorFlow."""
+"""The schemas of a run's JSON files. Does not import TensorFlow."""
 
 import json
 import os
@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
+from tf1_mnist import posts
 from tf1_mnist.errors import UserError
-from tf1_mnist.storage import directory, files
+from tf1_mnist.storage import directory, files, migration
 
-FORMAT = 3
-LENGTH_SETTINGS = ("steps", "epochs")
+FORMAT = 4
 Point = dict[str, int | float]  # a step, and its metrics
 
 
@@ -45,8 +45,7 @@ class RunRecord(Struct, kw_only=True):
     """The fields of both progress.json and result.json."""
 
     experiment: str
-    variant: str
-    edit: str | None = None  # the script's hash, unless it is a shipped one
+    edit: str | None = None  # the hashes of the script versions that trained it, joined with "+"
     name: str | None = None
     seed: int
     settings: dict[str, Any]
@@ -57,32 +56,41 @@ class RunRecord(Struct, kw_only=True):
     curve: list[Point] = []
 
 
+class LoopState(Struct, kw_only=True):
+    """Where one outermost loop was at its last checkpoint."""
+
+    first_step: int  # of the run
+    length: int | None  # in iterations; None in formats 1 to 3, which have one checkpoint for all loops
+    iteration: int = 0
+    inner_steps: int = 0  # of the current iteration
+    is_finished: bool = False
+    checkpoint: str = ""
+    step: int = 0
+    images_seen: int = 0
+
+
 class Progress(RunRecord, kw_only=True):
-    """The state that --resume needs, besides the checkpoint that it names."""
+    """The state that --resume needs, besides the checkpoints that it names."""
 
     data_dir: str | None
     script: str = ""  # the file name of the stored copy
-    graphs: list[str] = []  # a hash for each training op
-    built_with: str = ""  # the TensorFlow version and device, on which those hashes depend
-    checkpoint: str = ""  # empty until the first save
+    checkpoint: str = ""  # the newest one; empty until the first save
     step: int = 0
-    images_seen: int = 0
     read_settings: list[str] = []  # those that the script has read so far
-    resumable: bool = True  # False if `run.steps` did not count all steps
-    break_steps: list[int] = []  # where the script left a loop early
-    since_last_point: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # loss, correct, images
-    rounds: list[list[SliceResult]] = []  # the test slices that the script evaluated, call by call
+    loops: list[LoopState] = []
 
 
 class Result(RunRecord, kw_only=True):
     steps: int
     changed_settings: dict[str, Any]
-    test_accuracy: float
-    test_errors: int
+    test_accuracy: float | None  # None without `correct`
+    test_errors: int | None
     test_count: int
+    test_loss: float | None = None
     validation_accuracy: float | None
     post: PostComparison | None
     slices: list[SliceResult]
+    confusion_matrix: list[list[int]] | None = None
     device: str
     tensorflow: str
     numpy: str
@@ -91,6 +99,7 @@ class Result(RunRecord, kw_only=True):
 
 class SeedSet(Struct):
     seed_count: int
+    options: dict[str, Any] = {}  # for each of its runs
 
 
 Record = TypeVar("Record", Progress, Result, SeedSet)
@@ -113,10 +122,10 @@ def read_record(run_dir: Path, record_type: type[Record]) -> Record | None:
     try:
         contents = json.loads(path.read_bytes())
         if (version := contents["format"]) <= FORMAT:
-            return msgspec.convert(_migrate(contents), record_type)
+            return msgspec.convert(migration.migrate_record(contents), record_type)
     except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
         raise UserError(
-            f"{path} is damaged or unreadable; copy the run directory again, or train again"
+            f"{path} is corrupt or unreadable; copy the run directory again, or train again"
         ) from None
     raise UserError(f"{path} has format {version}, from a later release; upgrade tf1-mnist")
 
@@ -124,27 +133,14 @@ def read_record(run_dir: Path, record_type: type[Record]) -> Record | None:
 def read_progress(run_dir: Path) -> Progress:
     if progress := read_record(run_dir, Progress):
         return progress
-    raise UserError(f"{run_dir} holds no saved run; name a run directory that has a {directory.PROGRESS}")
+    raise UserError(f"{run_dir} contains no saved run; name a run directory that has a {directory.PROGRESS}")
 
 
 def is_finished(progress: Progress, result: Result | None) -> bool:
     """Whether `result` describes the checkpoint, with no more steps requested."""
     if result is None:
         return False
-    lengths = [name for name in LENGTH_SETTINGS if name in result.settings]
+    lengths = [name for name in posts.LENGTH_SETTINGS if name in result.settings]
     return progress.step == result.steps and all(
         progress.settings.get(name) == result.settings[name] for name in lengths
     )
-
-
-def _migrate(contents: dict[str, Any]) -> dict[str, Any]:
-    """Bring either file to the current format. A field that is added with a default needs nothing here."""
-    if contents["format"] < 2:
-        if contents["experiment"] == "mlp":
-            contents["settings"]["conv"] = "fast"
-        contents["script"] = f"{contents['experiment']}_mnist.py"
-        contents["images_seen"] = contents.get("step", 0) * contents["settings"]["batch_size"]
-    if contents["format"] < 3:
-        contents["test_count"] = contents["dataset"]["test"]
-        contents["read_settings"] = list(contents["settings"])
-    return contents

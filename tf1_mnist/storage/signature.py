@@ -9,17 +9,18 @@ from tf1_mnist.import_tf import tf
 from tf1_mnist.rewrite import analysis
 
 BATCH_SIZE = 200  # what post 1's 1 GB GPU could still evaluate with the wide network
-MAX_UNBATCHED_BYTES = 200_000_000
 Feed = dict[tf.Tensor, Any]
 
 
 class InferenceSignature(NamedTuple):
     x: tf.Tensor
-    output: tf.Tensor  # [batch, 10]: probabilities or logits
+    output: tf.Tensor  # [batch, classes]: probabilities or logits
     constant_feed: Feed
 
     def add_to_collections(self) -> None:
         """Collections are saved with the graph."""
+        for name in ("x", "output", "constant_feeds", "constant_values"):
+            self.x.graph.clear_collection(name)
         tf.add_to_collection("x", self.x)
         tf.add_to_collection("output", self.output)
         with tf.name_scope("signature"):
@@ -42,20 +43,19 @@ class InferenceSignature(NamedTuple):
         )
 
     def predict_probabilities(self, sess: tf.Session, images: np.ndarray) -> np.ndarray:
-        """[images, 10]"""
+        """[images, classes]"""
         images = images.reshape(
             -1, *(self.x.shape.as_list()[1:] if self.x.shape[1:].is_fully_defined() else [784])
         )
-        batches = run_in_batches(sess, self.output, self.constant_feed | {self.x: images}, len(images))
-        return to_probabilities(self.output, np.concatenate([values for values, _ in batches]))
+        batches = run_in_batches(sess, self.output, self.constant_feed | {self.x: images})
+        return to_probabilities(np.concatenate([values for values, _ in batches]))
 
 
-def to_probabilities(output: tf.Tensor, values: np.ndarray) -> np.ndarray:
-    if output.op.type in ("Softmax", "Sigmoid"):
-        return values
-    with np.errstate(all="ignore"):  # a diverged model gives NaN
-        exponentials = np.exp(values - values.max(axis=1, keepdims=True))
-        return exponentials / exponentials.sum(axis=1, keepdims=True)
+def to_probabilities(outputs: np.ndarray) -> np.ndarray:
+    """A row with a value outside 0 to 1 has logits. Any other is kept, such as a clipped softmax."""
+    exponentials = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+    has_logits = ((outputs < 0) | (outputs > 1.001)).any(axis=1, keepdims=True)
+    return np.where(has_logits, exponentials / exponentials.sum(axis=1, keepdims=True), outputs)
 
 
 def count_bytes_per_example(fetches: Any) -> int:
@@ -65,14 +65,10 @@ def count_bytes_per_example(fetches: Any) -> int:
     return sum(4 * (shape[1:].num_elements() or 0) for shape in shapes if shape.as_list()[0] is None)
 
 
-def is_per_example(value: Any, example_count: int) -> bool:
-    return np.shape(value)[:1] == (example_count,)
-
-
-def slice_feed(feed: Feed, example_count: int, rows: slice) -> Feed:
-    return {
-        key: value[rows] if is_per_example(value, example_count) else value for key, value in feed.items()
-    }
+def slice_feed(feed: Feed, rows: slice) -> Feed:
+    """Only the arrays that have a row for each example are sliced."""
+    count = count_examples(feed)
+    return {key: value[rows] if np.shape(value)[:1] == (count,) else value for key, value in feed.items()}
 
 
 def count_examples(feed: Feed) -> int:
@@ -80,13 +76,9 @@ def count_examples(feed: Feed) -> int:
     return len(max(filter(np.ndim, feed.values()), key=np.size))
 
 
-def run_in_batches(
-    sess: tf.Session, fetches: Any, feed: Feed, example_count: int
-) -> Iterator[tuple[Any, int]]:
-    """Yields each batch's results and size. A feed that needs little memory runs as one batch."""
-    batch_size = BATCH_SIZE
-    if example_count > batch_size and count_bytes_per_example(fetches) * example_count <= MAX_UNBATCHED_BYTES:
-        batch_size = example_count
-    for start in range(0, example_count, batch_size):
-        batch = slice_feed(feed, example_count, slice(start, start + batch_size))
-        yield sess.run(fetches, batch), min(batch_size, example_count - start)
+def run_in_batches(sess: tf.Session, fetches: Any, feed: Feed) -> Iterator[tuple[Any, int]]:
+    """Yields each batch's results and size."""
+    example_count = count_examples(feed)
+    for start in range(0, example_count, BATCH_SIZE):
+        batch = slice_feed(feed, slice(start, start + BATCH_SIZE))
+        yield sess.run(fetches, batch), min(BATCH_SIZE, example_count - start)

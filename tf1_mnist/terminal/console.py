@@ -96,7 +96,7 @@ def report_errors() -> Iterator[None]:
             raise SystemExit(getattr(interrupt, "exit_status", EXIT_SIGINT)) from None
 
 
-def command(main: Callable[..., T], namespace: dict[str, Any] | None = None) -> Callable[..., T]:
+def wrap_command(main: Callable[..., T], namespace: dict[str, Any] | None = None) -> Callable[..., T]:
     """Decorate a `main`. Called without arguments, it reads sys.argv only if its file is the entry point."""
     module = namespace or main.__globals__
     is_entry_point = module["__name__"] == "__main__" and "__file__" in module

@@ -8,8 +8,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -20,9 +21,9 @@ CTRL_CLOSE_EVENT = 2
 
 
 class RunInterrupted(KeyboardInterrupt):
-    def __init__(self, message: str, exit_status: int) -> None:
-        super().__init__(message)
-        self.exit_status = exit_status
+    def __init__(self, summary: str, command: str, exit_status: int) -> None:
+        super().__init__(f"{summary}; continue with:\n{command}")
+        self.summary, self.exit_status = summary, exit_status or console.EXIT_SIGINT
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of the traceback."""
@@ -71,8 +72,9 @@ class StopRequest:
             raise KeyboardInterrupt
 
 
-def format_command(module: dict[str, Any], options: list[str]) -> str:
-    """The command that runs a script with `options`, as it was started. `module` is its globals."""
+def format_resume_command(module: dict[str, Any], run_dir: Path, extra_options: Sequence[str] = ()) -> str:
+    """It runs the script in the way that it was started. `module` is the script's globals."""
+    options = ["--resume", "--run-dir", str(run_dir), *extra_options]
     name, file = module["__name__"], module.get("__file__")
     if notebook.is_running() or not file:
         return f"{'' if name == '__main__' else f'{name}.'}main({options})"

@@ -4,33 +4,36 @@ import copy
 import math
 import time
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tf1_mnist import posts
 from tf1_mnist.datasets import dataset, discovery
 from tf1_mnist.errors import UserError
-from tf1_mnist.runtime import gpu
-from tf1_mnist.storage.records import LENGTH_SETTINGS, DatasetIdentity, Progress
-from tf1_mnist.training import provenance
-from tf1_mnist.training.options import Settings, format_option, to_json_settings
+from tf1_mnist.storage.records import DatasetIdentity, Progress
+from tf1_mnist.training.options import Settings, format_option, get_defaults, to_json_settings
 from tf1_mnist.training.provenance import Script
 
 
 class Instrumentation(NamedTuple):
-    """The seam for tests and benchmarks: `main(argv, instrumentation=...)`."""
+    """For tests and benchmarks: `main(argv, instrumentation=...)`."""
 
     clock: Callable[[], float] = time.perf_counter
     after_step: Callable[[int], object] = lambda step: None
-    has_validation_curve: bool = True
+    has_curves: bool = True
     has_plots: bool = True
 
 
 class Experiment(NamedTuple):
+    main: Callable
     script: Script
-    variants: Mapping[str, Settings]
-    extendable: bool = True
-    instrumentation: Instrumentation = Instrumentation()
+    settings: Settings  # the keywords of `@experiment`
+    extendable: bool
+    instrumentation: Instrumentation
+
+    def get_label(self, cli_options: Settings) -> str:
+        return "-".join(filter(None, [self.script.experiment, cli_options.get("name")]))
 
 
 class TrackedArgs(Namespace):
@@ -50,61 +53,53 @@ class TrackedArgs(Namespace):
         """A copy is a plain Namespace."""
         return Namespace, (), vars(self)
 
-    def __contains__(self, name: str) -> bool:
-        return name in super().__getattribute__("__dict__")
-
     def select_read(self, settings: Settings) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if {name, "__dict__"} & self._read_names}
 
 
 class RunConfig(NamedTuple):
     script: Script
-    args: TrackedArgs  # every setting, the variant and the seed
-    changed_settings: dict[str, Any]  # those that differ from the script's table
+    args: TrackedArgs  # every setting, and the seed
+    changed_settings: dict[str, Any]  # those that differ from the script's defaults
     contents: discovery.Contents
     data: dataset.Datasets
     progress: Progress
     saved: Progress | None  # as --resume found it
     instrumentation: Instrumentation
 
+    @property
+    def is_script_changed(self) -> bool:
+        """Formats 1 to 3 have no hash for an unmodified script."""
+        return bool(self.saved and self.saved.edit and self.saved.edit != self.progress.edit)
 
-def resolve_config(options: Settings, experiment: Experiment, saved: Progress | None) -> RunConfig:
-    """`options` are those that were given. They override `saved`, which overrides the script's defaults."""
-    script, variants = experiment.script, experiment.variants
-    given = {name: value for name, value in options.items() if name not in ("run_dir", "data_dir", "name")}
-    chosen = {"variant": next(iter(variants)), **(get_options(saved) if saved else {}), **options}
+
+def resolve_config(cli_options: Settings, experiment: Experiment, saved: Progress | None) -> RunConfig:
+    """`cli_options` override `saved`, which overrides the script's defaults."""
+    script, defaults = experiment.script, to_json_settings(experiment.settings)
     if saved:
-        _check_resume_options(given, saved, experiment, options["run_dir"])
-    variant = chosen["variant"]
-    if variant not in variants:
-        raise UserError(
-            f"{script.file_name} no longer has the variant {variant}; restore it, or start a new run"
-        )
-    defaults = to_json_settings(variants[variant])
-    seed = chosen.get("seed", defaults.pop("seed", 0))
-    settings = _merge_settings(defaults, saved.settings if saved else {}, given, variant)
-    changed_settings = {
-        name: settings[name] for name, default in defaults.items() if settings[name] != default
-    }
+        _check_resume_options(cli_options, saved, experiment)
+    chosen = {"seed": 0, **defaults, **(get_options(saved) if saved else {}), **cli_options}
+    seed, data_dir = chosen["seed"], chosen.get("data_dir") and Path(chosen["data_dir"])
+    settings = {name: chosen[name] for name in defaults if name != "seed"}
+    changed_settings = {name: value for name, value in settings.items() if value != defaults[name]}
 
-    data_dir = chosen.get("data_dir")
     contents = discovery.load_directory(data_dir) if data_dir else discovery.load_bundled()
-    data, identity = _split_data(contents, seed, settings.get("batch_size", 1))
+    data, identity = _split_data(contents, seed, settings.get(posts.BATCH_SIZE_SETTING, 1))
     if saved and saved.dataset.sha256 != identity.sha256:
         raise UserError(
             f"this run was trained on {saved.dataset}, not {identity}; point --data-dir at the same data"
         )
 
     progress = copy.deepcopy(saved) or Progress(
-        experiment=script.experiment, variant=variant, seed=seed, settings={}, dataset=identity, data_dir=None
+        experiment=script.experiment, seed=seed, settings={}, dataset=identity, data_dir=None
     )
     progress.settings, progress.name, progress.script = settings, chosen.get("name"), script.file_name
     progress.data_dir = str(data_dir.resolve()) if data_dir else None
-    progress.edit = script.edit or progress.edit  # a run that edited code has trained stays an edited one
-    if progress.built_with != provenance.describe_build():
-        progress.graphs, progress.built_with = [], provenance.describe_build()
+    # Keep the hash of every script version that trained this run.
+    hashes = (progress.edit or "unmodified").split("+") if progress.checkpoint else []
+    progress.edit = "+".join(hashes if hashes[-1:] == [script.script_hash] else [*hashes, script.script_hash])
     # An unchanged default reaches the script as it was written: a tuple, say, or a function.
-    values = {**settings, **variants[variant], **changed_settings, "variant": variant, "seed": seed}
+    values = {**get_defaults(experiment.settings), **changed_settings, "seed": seed}
     args = TrackedArgs(values, progress.read_settings)
     return RunConfig(
         script, args, changed_settings, contents, data, progress, saved, experiment.instrumentation
@@ -113,19 +108,7 @@ def resolve_config(options: Settings, experiment: Experiment, saved: Progress | 
 
 def get_options(progress: Progress) -> dict[str, Any]:
     """The options that would start this run again."""
-    data_dir = Path(progress.data_dir) if progress.data_dir else None
-    return dict(
-        progress.settings, variant=progress.variant, seed=progress.seed, name=progress.name, data_dir=data_dir
-    )
-
-
-def _merge_settings(defaults: Settings, saved: Settings, given: Settings, variant: str) -> dict[str, Any]:
-    overrides = {name: value for name, value in given.items() if name not in ("variant", "seed")}
-    if unknown := overrides.keys() - defaults.keys():
-        raise UserError(f"--variant {variant} has no {format_option(min(unknown))}; leave it out")
-    if "conv" in defaults and gpu.is_available():
-        overrides.setdefault("conv", "direct")
-    return {**defaults, **saved, **overrides}
+    return dict(progress.settings, seed=progress.seed, name=progress.name, data_dir=progress.data_dir)
 
 
 def _split_data(
@@ -141,18 +124,15 @@ def _split_data(
     return data, DatasetIdentity(contents.name, contents.sha256, *(split.num_examples for split in data))
 
 
-def _check_resume_options(given: Settings, saved: Progress, experiment: Experiment, run_dir: Path) -> None:
+def _check_resume_options(cli_options: Settings, saved: Progress, experiment: Experiment) -> None:
     if saved.experiment != experiment.script.experiment:
-        raise UserError(f"{run_dir} holds a run of {saved.script}; resume it with that script")
-    saved_options = get_options(saved)
-    for name, value in given.items():
-        if name == "conv" or value == saved_options.get(name, value):
-            continue
-        conflict = f"{format_option(name, value)} conflicts with this run"
-        if name not in LENGTH_SETTINGS or not experiment.extendable or saved.settings.get("rounds"):
+        raise UserError(
+            f"{cli_options['run_dir']} contains a run of {saved.script}; resume it with that script"
+        )
+    changeable = ["name", "data_dir", posts.REWRITE_SETTING, *posts.LENGTH_SETTINGS * experiment.extendable]
+    for name, saved_value in get_options(saved).items():
+        if name not in changeable and cli_options.get(name, saved_value) != saved_value:
             raise UserError(
-                f"{conflict}, which has {name} = {saved_options[name]}; leave it out, or start a new run"
+                f"{format_option(name, cli_options[name])} conflicts with this run, which has "
+                f"{name} = {saved_value}; omit it, or start a new run"
             )
-        steps_per_unit = saved.dataset.train // saved.settings.get("batch_size", 1) if name == "epochs" else 1
-        if value < (minimum := math.ceil(saved.step / steps_per_unit)):
-            raise UserError(f"{conflict}, which is already at step {saved.step}; give {minimum} or more")

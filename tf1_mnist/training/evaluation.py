@@ -1,6 +1,7 @@
-"""Evaluate the script's own `correct_prediction` under the script's own test feed."""
+"""Evaluate the script's `loss` and `correct` under its test feed, and under that feed for other splits."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,95 +14,88 @@ from tf1_mnist.storage import signature
 from tf1_mnist.storage.signature import Feed, InferenceSignature
 from tf1_mnist.training.config import RunConfig
 
-# Evaluating all validation images at each point costs a larger network over 5% of the command.
-MAX_FULL_VALIDATION_MACS = 1_000_000
-VALIDATION_SAMPLE_SIZE = 1000
-# The ways in which a feed can hold a split unchanged.
-SPLIT_VIEWS: dict[str, Callable[[DataSet], np.ndarray]] = {
-    "images": lambda split: split.images,
-    "one-hot labels": lambda split: split.labels,
-    "labels": lambda split: split.labels.argmax(axis=1),
+# The ways in which a feed can contain a split's images and labels unchanged.
+SPLIT_VIEWS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "images": lambda images, labels: images,
+    "one-hot labels": lambda images, labels: labels,
+    "labels": lambda images, labels: labels.argmax(axis=1),
 }
 
 
+class Evaluation(NamedTuple):
+    """A value is None if the script has no tensor for it."""
+
+    loss: float | None = None  # the mean over the batches
+    correct: np.ndarray | None = None  # [images]
+    output: np.ndarray | None = None  # [images, classes]
+
+    @property
+    def accuracy(self) -> float | None:
+        return None if self.correct is None else float(self.correct.mean())
+
+    def count_errors(self, start: int = 0, stop: int | None = None) -> int | None:
+        return None if self.correct is None else int(np.count_nonzero(self.correct[start:stop] == 0))
+
+
 class Evaluator:
-    def __init__(self, correct: tf.Tensor, test_feed: Feed, config: RunConfig) -> None:
-        self.correct = correct
-        self.output = _find_output(correct)
-        self.test_feed = {correct.graph.as_graph_element(key): value for key, value in test_feed.items()}
+    def __init__(self, loss: tf.Tensor, correct: tf.Tensor, test_feed: Feed, config: RunConfig) -> None:
+        graph = tf.get_default_graph()
+        self.test_feed = {graph.as_graph_element(key): np.asarray(value) for key, value in test_feed.items()}
+        # Fresh splits, because the script may have modified its own in place.
+        self.data = dataset.split_contents(config.contents, config.data.validation.num_examples, 0)
+        output = None if correct is None else _find_output(correct, self.data.test.labels.shape[1])
+        tensors = {"loss": loss, "correct": correct, "output": output}
+        self.fetches = {name: tensor for name, tensor in tensors.items() if tensor is not None}
         self.test_count = signature.count_examples(self.test_feed)
-        # A fresh split, because the script may have modified its own in place.
-        _, validation, self.test_split = dataset.split_contents(
-            config.contents, config.data.validation.num_examples, 0
-        )
-        views = {
-            tensor: _identify_view(np.asarray(value), self.test_split)
-            for tensor, value in self.test_feed.items()
-            if signature.is_per_example(value, self.test_count)
+        self._views = {
+            tensor: _identify_view(values, self.data.test)
+            for tensor, values in self.test_feed.items()
+            if values.shape[:1] == (self.test_count,)
         }
-        constant_feed = {tensor: value for tensor, value in self.test_feed.items() if tensor not in views}
-
-        self.validation_feed: Feed | None = None  # unknown if the script preprocesses outside the graph
-        if all(views.values()):
-            self.validation_feed = constant_feed | {
-                tensor: SPLIT_VIEWS[view](validation).reshape(-1, *np.shape(self.test_feed[tensor])[1:])
-                for tensor, view in views.items()
-                if view
-            }
-        self.is_in_test_order = any(views.values())
+        self._check_feed()
+        self._constant_feed = {key: value for key, value in self.test_feed.items() if key not in self._views}
+        self.is_in_test_order = any(self._views.values())
+        self.has_split_feeds = all(self._views.values())  # not if it preprocesses outside the graph
         self.signature: InferenceSignature | None = None
-        if self.output is not None:
-            inputs = [tensor for tensor in find_placeholders(self.output.op) if tensor in views]
-            if [views[tensor] for tensor in inputs] == ["images"]:
-                self.signature = InferenceSignature(inputs[0], self.output, constant_feed)
+        if output is not None:
+            ops = analysis.find_ancestors([output.op])
+            inputs = [tensor for tensor in self._views if tensor.op in ops]
+            if [self._views[tensor] for tensor in inputs] == ["images"]:
+                self.signature = InferenceSignature(inputs[0], output, self._constant_feed)
 
-    def evaluate(self, sess: tf.Session, feed: Feed) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each prediction is correct, and the outputs."""
-        fetches = [self.correct] if self.output is None else [self.correct, self.output]
-        batches = signature.run_in_batches(sess, fetches, feed, signature.count_examples(feed))
-        values = [np.concatenate(parts) for parts in zip(*(results for results, _ in batches), strict=True)]
-        return values[0].astype(bool), values[-1]
+    def create_feed(self, split: DataSet, max_count: int) -> Feed:
+        """The test feed, with evenly spaced examples of `split`."""
+        count = min(max_count, split.num_examples)
+        arrays = split.take(np.arange(count) * split.num_examples // count)
+        return self._constant_feed | {
+            tensor: SPLIT_VIEWS[view](*arrays).reshape(-1, *self.test_feed[tensor].shape[1:])
+            for tensor, view in self._views.items()
+            if view
+        }
 
-    def slice_test_feed(self, start: int, stop: int) -> Feed:
-        return signature.slice_feed(self.test_feed, self.test_count, slice(start, stop))
+    def evaluate(self, sess: tf.Session, feed: Feed) -> Evaluation:
+        batches, sizes = zip(*signature.run_in_batches(sess, list(self.fetches.values()), feed), strict=True)
+        values = dict(zip(self.fetches, zip(*batches, strict=True), strict=True))
+        losses = list(map(np.mean, values.pop("loss", ())))
+        loss = float(np.average(losses, weights=sizes)) if losses else None
+        return Evaluation(loss, **{name: np.concatenate(parts) for name, parts in values.items()})
 
-    def get_curve_feed(self) -> Feed | None:
-        """All validation images for a small network, and otherwise an evenly spaced sample."""
-        if self.validation_feed is None:
-            return None
-        count = signature.count_examples(self.validation_feed)
-        is_small = (
-            sum(map(analysis.count_macs, analysis.find_ancestors([self.correct.op])))
-            <= MAX_FULL_VALIDATION_MACS
-        )
-        stride = 1 if is_small else max(1, count // VALIDATION_SAMPLE_SIZE)
-        return signature.slice_feed(self.validation_feed, count, slice(None, None, stride))
-
-
-def find_placeholders(*ops: tf.Operation) -> list[tf.Tensor]:
-    """Those that `ops` need, in the order in which they were built."""
-    ancestors = set(analysis.find_ancestors(ops))
-    return [
-        op.outputs[0] for op in ops[0].graph.get_operations() if op.type == "Placeholder" and op in ancestors
-    ]
-
-
-def build_test_feed(
-    x: tf.Tensor, logits: tf.Tensor, keep_prob: tf.Tensor | None, watched: tf.Tensor | None, test: DataSet
-) -> tuple[tf.Tensor, Feed]:
-    """For `run.start(sess, x, logits, keep_prob)`. It prefers the tensor that `run.watch` was given."""
-    feed = {x: test.images} | ({} if keep_prob is None else {keep_prob: 1.0})
-    if watched is not None:
-        others = [tensor for tensor in find_placeholders(watched.op) if tensor not in feed]
-        if len(others) == 1 and others[0].shape.is_compatible_with(test.labels.shape):
-            return watched, feed | {others[0]: test.labels}
-    with tf.name_scope("evaluation"):
-        labels = tf.placeholder(tf.float32, [None, 10])
-        return tf.equal(tf.argmax(logits, 1), tf.argmax(labels, 1)), feed | {labels: test.labels}
+    def _check_feed(self) -> None:
+        for tensor, view in self._views.items():
+            shape = self.test_feed[tensor].shape
+            if view == "one-hot labels" and not tensor.shape[1:].is_compatible_with(shape[1:]):
+                raise UserError(
+                    f"the data has {shape[-1]} classes; in the script, change the {tensor.shape[-1]} of the "
+                    f"labels and of the last layer to {shape[-1]}"
+                )
+        for name, tensor in self.fetches.items():
+            for op in analysis.find_ancestors([tensor.op], [feed.name for feed in self.test_feed]):
+                if op.type == "Placeholder":
+                    raise UserError(f"`{name}` needs the placeholder {op.name}; add it to test_feed")
 
 
-def _find_output(correct: tf.Tensor) -> tf.Tensor | None:
-    """The last [batch, 10] tensor before `correct` that depends on a variable."""
+def _find_output(correct: tf.Tensor, class_count: int) -> tf.Tensor | None:
+    """The last [batch, classes] tensor before `correct` that depends on a variable."""
     if correct.shape.rank not in (1, None):
         raise UserError(
             f"`correct` must have one value for each image, but {correct.name} has shape {correct.shape}"
@@ -109,11 +103,12 @@ def _find_output(correct: tf.Tensor) -> tf.Tensor | None:
     ops = analysis.find_ancestors([correct.op])
     learned = analysis.find_descendants(ops, analysis.is_variable)
     outputs = [tensor for op in ops if op in learned for tensor in op.outputs if tensor.dtype.is_floating]
-    return next((tensor for tensor in reversed(outputs) if tensor.shape.is_compatible_with([None, 10])), None)
+    shape = [None, class_count]
+    return next((tensor for tensor in reversed(outputs) if tensor.shape.is_compatible_with(shape)), None)
 
 
 def _identify_view(values: np.ndarray, test: DataSet) -> str | None:
     for name, get_view in SPLIT_VIEWS.items():
-        if np.array_equal(values.ravel(), get_view(test)[: len(values)].ravel()):
+        if np.array_equal(values.ravel(), get_view(test.images, test.labels)[: len(values)].ravel()):
             return name
     return None

@@ -26,10 +26,13 @@ class FinishedRun(Result, kw_only=True):
         if not images.size or (images.shape[-1:] != (784,) and images.squeeze().shape[-2:] != (28, 28)):
             raise UserError(f"the images have shape {images.shape}; give [n, 784] or [n, 28, 28]")
         if images.dtype.kind == "f" and images.max() > 2:
-            raise UserError(f"the images hold floats up to {images.max():g}; divide them by 255")
+            raise UserError(f"the images have floats up to {images.max():g}; divide them by 255")
         pixels = images / (255 if images.dtype.kind in "iu" else 1)
         with checkpoints.load_run(self.folder) as (sess, _):
             return checkpoints.load_signature(self.folder).predict_probabilities(sess, pixels).argmax(axis=1)
 
     def __repr__(self) -> str:
-        return f"<run of {self.experiment}: test accuracy {self.test_accuracy:.4f}, in {self.folder}>"
+        name, value = (
+            ("loss", self.test_loss) if self.test_accuracy is None else ("accuracy", self.test_accuracy)
+        )
+        return f"<run of {self.experiment}: test {name} {value and round(value, 4)}, in {self.folder}>"

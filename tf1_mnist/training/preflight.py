@@ -7,9 +7,9 @@ from tf1_mnist.runtime import gpu, machine, session
 from tf1_mnist.storage import signature
 
 
-def check_batch_memory(correct: tf.Tensor, batch_size: int) -> None:
+def check_batch_memory(fetches: list[tf.Tensor], batch_size: int) -> None:
     """On a CPU, TensorFlow hangs or crashes when memory runs out. On a GPU it raises an error."""
-    required_bytes = signature.count_bytes_per_example(correct) * batch_size
+    required_bytes = signature.count_bytes_per_example(fetches) * batch_size
     if not gpu.is_available() and required_bytes > (available_bytes := machine.get_available_memory()):
         raise UserError(
             f"--batch-size {batch_size} needs about {required_bytes / 1e9:.1f} GB of memory, and this "

@@ -4,14 +4,16 @@ import csv
 import io
 import json
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from statistics import fmean, stdev
 from typing import Any
 
+from tf1_mnist.comparison.groups import Group, compare_with_baseline
 from tf1_mnist.terminal import console
-from tf1_mnist.training.comparison import Group, compare_with_baseline
 
 EMPTY = "-"
+# With a baseline, the table shows these. It adds the data set and the steps only where they differ.
+BASELINE_COLUMNS = {"experiment", "options", "verdict", "difference", "95% interval", "seeds", "accuracy"}
 FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
 MARKDOWN_ESCAPES = str.maketrans({char: f"\\{char}" for char in "\\|<*`"})
 
@@ -25,6 +27,9 @@ def format_table(
     hidden: Collection[str] = (),
 ) -> str:
     records = [_format_row(group, baseline, per_run) for group in groups]
+    if baseline:
+        varying = {name for name in ("data set", "steps") if len({row[name] for row in records}) > 1}
+        hidden = records[0].keys() - BASELINE_COLUMNS - varying
     headings = [
         name for name in records[0] if name not in hidden and any(row[name] != EMPTY for row in records)
     ]
@@ -51,7 +56,7 @@ def format_csv(groups: list[Group], baseline: Group | None, per_run: bool) -> by
     for group in groups:
         run, statistics = group.first, _compute_statistics(group, baseline, per_run)
         row = {"experiment": run.experiment, "name": run.name, "edit": run.edit and f"edit {run.edit}"}
-        row |= {"variant": run.variant, "data set": group.label.dataset}
+        row["data set"] = group.label.dataset
         for name in setting_names:
             row[f"setting {name}" if name in row or name in statistics else name] = run.settings.get(name)
         rows.append(row | statistics)
@@ -65,17 +70,23 @@ def _compute_statistics(group: Group, baseline: Group | None, per_run: bool) -> 
     runs, post, accuracies = group.runs.values(), group.first.post, group.accuracies
     difference, interval, verdict = compare_with_baseline(group, baseline) if baseline else (None, None, None)
     low, high = interval or (None, None)
+
+    def average(values: Iterable[float | None]) -> float | None:
+        known = [value for value in values if value is not None]
+        return fmean(known) if known else None
+
     return {
-        "total steps": round(fmean(run.steps for run in runs)),
+        "total steps": round(fmean(run.steps for run in runs)) or None,  # a plain `range` is not counted
         **({"seed": group.first.seed} if per_run else {"seeds": len(runs)}),
-        "accuracy": fmean(accuracies),
-        "std": stdev(accuracies) if len(runs) > 1 else None,
-        "min": min(accuracies),
-        "max": max(accuracies),
-        "errors": fmean(run.test_errors for run in runs),
+        "accuracy": average(accuracies),
+        "std": stdev(accuracies) if len(accuracies) > 1 else None,
+        "min": min(accuracies, default=None),
+        "max": max(accuracies, default=None),
+        "errors": average(run.test_errors for run in runs),
+        "test loss": None if accuracies else average(run.test_loss for run in runs),
         "seconds": fmean(run.train_seconds for run in runs),
-        "post's figure": post and post.accuracy,
-        "ours on the same": post and fmean(run.post.ours for run in runs if run.post),
+        "reported accuracy": post and post.accuracy,
+        "subset accuracy": average(run.post.ours for run in runs if run.post),
         **({"difference": difference, "low": low, "high": high, "verdict": verdict} if baseline else {}),
         **({"directory": str(next(iter(group.runs)))} if per_run else {}),
     }
@@ -89,7 +100,10 @@ def _format_row(group: Group, baseline: Group | None, per_run: bool) -> dict[str
 
     return {
         "experiment": group.label.experiment,
-        "variant": group.label.variant,
+        "options": group.label.options or EMPTY,
+        "verdict": format_cell("{}", "verdict"),
+        "difference": format_cell("{:+.4f}", "difference"),
+        "95% interval": format_cell("{low:+.4f} to {high:+.4f}", "low"),
         "data set": group.label.dataset,
         "steps": format_cell("{}", "total steps"),
         "seed": format_cell("{}", "seed"),
@@ -97,14 +111,12 @@ def _format_row(group: Group, baseline: Group | None, per_run: bool) -> dict[str
         "accuracy": format_cell("{:.4f}", "accuracy"),
         "std": format_cell("{:.4f}", "std"),
         "range": format_cell("{min:.4f} to {max:.4f}", "std"),
-        "errors": f"{round(values['errors'], 1):g}",
+        "errors": format_cell("{:.1f}", "errors").removesuffix(".0"),
+        "test loss": format_cell("{:.4g}", "test loss"),
         "seconds": format_cell("{:.1f}", "seconds"),
-        "post's figure": f"{post.accuracy} (post {post.number})" if post else EMPTY,
-        "scored on": post.scored_on if post else EMPTY,
-        "ours on the same": format_cell("{:.4f}", "ours on the same"),
-        "difference": format_cell("{:+.4f}", "difference"),
-        "95% interval": format_cell("{low:+.4f} to {high:+.4f}", "low"),
-        "verdict": format_cell("{}", "verdict"),
+        "reported accuracy": f"{post.accuracy} (post {post.number})" if post else EMPTY,
+        "test subset": post.scored_on if post else EMPTY,
+        "subset accuracy": format_cell("{:.4f}", "subset accuracy"),
         "directory": console.escape_controls(format_cell("{}", "directory")),
     }
 

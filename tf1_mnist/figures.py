@@ -1,4 +1,7 @@
-"""Figures, learning curves and accuracy charts. They use no pyplot, so they need no display."""
+"""What a run's plots and compare's charts share: figures, legends and learning curves.
+
+They use no pyplot, so they need no display.
+"""
 
 from __future__ import annotations
 
@@ -39,86 +42,45 @@ def save_figure(path: Path, height_inches: float) -> Iterator[Figure]:
 
 
 def draw_learning_curves(figure: Figure, groups: Mapping[str, Sequence[Result]]) -> None:
-    """One color for each named group of runs: opaque for validation, and pale for the training batches."""
+    """One color for each named group of runs: opaque for validation, and pale for training."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-    loss_axes, accuracy_axes = figure.subplots(1, 2)
-    lowest_accuracy = 1.0
-    for index, runs in enumerate(groups.values()):
-        style = _get_style(index)
-        for run in runs:
-            marker = "." if len(run.curve) < 10 else ""
-            _draw_points(loss_axes, run.curve, "loss", linewidth=1, marker=marker, **style)
-            training = _draw_points(accuracy_axes, run.curve, "accuracy", alpha=0.3, marker=marker, **style)
-            validation = _draw_points(
-                accuracy_axes, _get_validation_curve(run), "accuracy", marker=".", zorder=3, **style
-            )
-            # The first steps would squeeze the rest against the top.
-            lowest_accuracy = min(
-                [lowest_accuracy, *(np.quantile(values, 0.1) for values in (training, validation) if values)]
-            )
-    loss_axes.set(yscale="log", title="Training loss")
-    accuracy_axes.set(
-        ylim=(max(0, lowest_accuracy - 0.02), 1.002), title="Accuracy: validation (dots), training (pale)"
-    )
-    low, high = loss_axes.get_ylim()
-    if high > 5 * low:
-        loss_axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
-        loss_axes.yaxis.set_minor_formatter(NullFormatter())
-    else:
-        loss_axes.set_yscale("linear")
-    for axes in (loss_axes, accuracy_axes):
+    points = [point for runs in groups.values() for run in runs for point in run.curve]
+    metrics = [name for name in ("loss", "accuracy") if any(name in point for point in points)] or ["loss"]
+    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
+        for index, runs in enumerate(groups.values()):
+            for run in runs:
+                marker = "." if len(run.curve) < 10 else ""
+                _draw_points(axes, run.curve, metric, alpha=0.3, marker=marker, **get_style(index))
+                _draw_points(
+                    axes, _get_validation_curve(run), metric, marker=".", zorder=3, **get_style(index)
+                )
+        low, high = axes.dataLim.intervaly
+        if metric == "accuracy":  # the first steps would squeeze the rest against the top
+            lowest = min(np.quantile(line.get_ydata(), 0.1) for line in axes.lines)
+            axes.set_ylim(max(0, lowest - 0.02), 1.002)
+        elif 0 < 5 * low < high:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+            axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.set_title(f"{metric.capitalize()}: validation (dots), training (pale)", fontsize=10)
         axes.set_xlabel("step")
-        axes.title.set_fontsize(10)
         axes.locator_params(axis="x", nbins=5, integer=True)
         axes.grid(alpha=0.3)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(
                 FuncFormatter(lambda value, _: np.format_float_positional(value, 12, trim="-"))
             )
-    _add_legend(figure, list(groups))
+    add_legend(figure, list(groups))
 
 
-def draw_accuracy_by_setting(
-    figure: Figure, setting: str, series: Mapping[str, Mapping[Any, list[float]]]
-) -> None:
-    """Each series maps the setting's values, in order, to the test accuracies of their seeds."""
-    axes = figure.subplots()
-    values = list(dict.fromkeys(value for points in series.values() for value in points))
-    is_numeric = all(type(value) in (int, float) for value in values)
-    positions = {value: value if is_numeric else index for index, value in enumerate(values)}
-    for index, points in enumerate(series.values()):
-        means = [np.mean(accuracies) for accuracies in points.values()]
-        deviations = [
-            np.std(accuracies, ddof=1) if len(accuracies) > 1 else np.nan for accuracies in points.values()
-        ]
-        axes.errorbar(
-            [positions[value] for value in points],
-            means,
-            np.array(deviations),
-            marker="o",
-            capsize=4,
-            **_get_style(index),
-        )
-    if is_numeric and 0 < 8 * min(values) <= max(values):
-        axes.set_xscale("log")
-        axes.minorticks_off()
-    labels, fonts = _prepare_labels([str(value) for value in values])
-    axes.set_xticks(list(positions.values()), labels, fontfamily=fonts, parse_math=False)
-    axes.set(xlabel=setting, ylabel="test accuracy", title="Mean and standard deviation over seeds")
-    axes.grid(alpha=0.3)
-    _add_legend(figure, list(series))
-
-
-def _get_style(index: int) -> dict[str, Any]:
+def get_style(index: int) -> dict[str, Any]:
     return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":")[index // 10 % 3]}
 
 
-def _draw_points(axes: Axes, points: list[Point], metric: str, **style: Any) -> list[float]:
-    points = [point for point in points if metric in point]
-    values = [point[metric] for point in points]
-    axes.plot([point["step"] for point in points], values, **style)
-    return values
+def _draw_points(axes: Axes, points: list[Point], metric: str, **style: Any) -> None:
+    if points := [point for point in points if metric in point]:
+        axes.plot([point["step"] for point in points], [point[metric] for point in points], **style)
 
 
 def _get_validation_curve(run: Result) -> list[Point]:
@@ -133,13 +95,13 @@ def _get_validation_curve(run: Result) -> list[Point]:
     ]
 
 
-def _add_legend(figure: Figure, names: list[str]) -> None:
+def add_legend(figure: Figure, names: list[str]) -> None:
     """Below the axes. The figure grows to make room for it."""
     from matplotlib.lines import Line2D
 
-    labels, fonts = _prepare_labels(names)
+    labels, fonts = prepare_labels(names)
     labels = [textwrap.fill(label, LEGEND_LINE_LENGTH) for label in labels]
-    handles = [Line2D([], [], **_get_style(index)) for index in range(len(labels))]
+    handles = [Line2D([], [], **get_style(index)) for index in range(len(labels))]
     legend = figure.legend(handles, [""] * len(labels), loc="outside lower center", frameon=False)
     # Set afterwards, so that a name stays text: no $math$, and a leading _ does not hide it.
     for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -147,7 +109,7 @@ def _add_legend(figure: Figure, names: list[str]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.2 * sum(label.count("\n") + 1 for label in labels))
 
 
-def _prepare_labels(labels: list[str]) -> tuple[list[str], list[str]]:
+def prepare_labels(labels: list[str]) -> tuple[list[str], list[str]]:
     """The labels, and installed fonts that cover them. A character that no font has is escaped."""
     from matplotlib import font_manager
 

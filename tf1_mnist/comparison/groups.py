@@ -4,16 +4,17 @@ import json
 import math
 import re
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, variance
 from typing import Any, NamedTuple
 
 from tf1_mnist.errors import UserError
+from tf1_mnist.posts import LENGTH_SETTINGS
 from tf1_mnist.storage import directory, records
-from tf1_mnist.storage.records import LENGTH_SETTINGS, Result
+from tf1_mnist.storage.records import Result
 from tf1_mnist.terminal import console
 from tf1_mnist.training.options import format_option
 
@@ -22,10 +23,14 @@ Runs = dict[Path, Result]
 
 
 class Label(NamedTuple):
-    experiment: str  # with the run's name, and the hash of an edit
-    variant: str  # with the changed settings
+    experiment: str  # with the run's name
+    options: str  # the changed settings
     dataset: str
     steps: int
+
+    @property
+    def title(self) -> str:
+        return f"{self.experiment} {self.options}".strip()
 
 
 class Group(NamedTuple):
@@ -38,7 +43,7 @@ class Group(NamedTuple):
 
     @property
     def accuracies(self) -> list[float]:
-        return [run.test_accuracy for run in self.runs.values()]
+        return [run.test_accuracy for run in self.runs.values() if run.test_accuracy is not None]
 
 
 class Difference(NamedTuple):
@@ -74,9 +79,7 @@ def load_runs(roots: Sequence[Path]) -> Runs:
 def get_group_key(run: Result, ignored: Collection[str] = ()) -> str:
     """Equal for runs that differ only in their seed, and in the settings `ignored`."""
     settings = {name: value for name, value in run.settings.items() if name not in ignored}
-    return json.dumps(
-        [run.experiment, run.name, run.edit, run.variant, run.dataset.sha256, settings], sort_keys=True
-    )
+    return json.dumps([run.experiment, run.name, run.edit, run.dataset.sha256, settings], sort_keys=True)
 
 
 def group_runs(runs: Runs, per_run: bool = False) -> list[Group]:
@@ -90,24 +93,28 @@ def group_runs(runs: Runs, per_run: bool = False) -> list[Group]:
             )
     members = [{run_dir: runs[run_dir] for run_dir in seeds.values()} for seeds in by_key.values()]
     groups = [Group(create_label(next(iter(group.values()))), group) for group in members]
-    label_counts = Counter(group.label for group in groups)
-    for index, (label, group) in enumerate(groups):
-        if label_counts[label] > 1 and not per_run:  # they differ in something that has no column
-            variant = f"{label.variant} [{console.escape_controls(next(iter(group)))}]"
-            groups[index] = Group(label._replace(variant=variant), group)
+    _disambiguate_labels(groups, lambda group: f"(code {group.first.edit or 'unmodified'})")
+    if not per_run:
+        _disambiguate_labels(groups, lambda group: f"[{console.escape_controls(next(iter(group.runs)))}]")
     return sorted(groups, key=_get_sort_key)
 
 
+def _disambiguate_labels(groups: list[Group], get_suffix: Callable[[Group], str]) -> None:
+    """Add the suffix to the rows that look alike, if it differs between them."""
+    suffixes = defaultdict(set)
+    for group in groups:
+        suffixes[group.label].add(get_suffix(group))
+    for index, group in enumerate(groups):
+        if len(suffixes[group.label]) > 1:
+            experiment = f"{group.label.experiment} {get_suffix(group)}"
+            groups[index] = Group(group.label._replace(experiment=experiment), group.runs)
+
+
 def create_label(run: Result, hidden: Collection[str] = ()) -> Label:
-    experiment = [run.experiment, run.name and f'"{run.name}"', run.edit and f"(edited, {run.edit})"]
-    options = [
-        format_option(*item)
-        for item in run.changed_settings.items()
-        if item[0] not in (*LENGTH_SETTINGS, *hidden)
-    ]
+    changed = [item for item in run.changed_settings.items() if item[0] not in (*LENGTH_SETTINGS, *hidden)]
     return Label(
-        console.escape_controls(" ".join(filter(None, experiment))),
-        console.escape_controls(" ".join([run.variant, *options])),
+        console.escape_controls(f'{run.experiment} "{run.name}"' if run.name else run.experiment),
+        console.escape_controls(" ".join(format_option(*item) for item in changed)),
         "MNIST" if run.dataset.name == "MNIST" else f"{run.dataset.name} {run.dataset.sha256[:8]}",
         run.steps,
     )
@@ -124,13 +131,17 @@ def compare_with_baseline(group: Group, baseline: Group) -> Difference:
         baseline.first.test_count,
     ):
         return Difference(None, None, "other test images")
-    mean = fmean(group.accuracies) - fmean(baseline.accuracies)
-    if min(len(group.runs), len(baseline.runs)) < 2:
+    samples = group.accuracies, baseline.accuracies
+    if not all(samples):
+        return Difference(None, None, "no accuracy")
+    mean = fmean(samples[0]) - fmean(samples[1])
+    # Seeds that all tie give no estimate of the variance.
+    if min(map(len, samples)) < 2 or not any(map(variance, samples)):
         return Difference(mean, None, "more seeds needed")
-    low = high = mean
-    if variance(group.accuracies) or variance(baseline.accuracies):
-        test = stats.ttest_ind(group.accuracies, baseline.accuracies, equal_var=False)
-        low, high = map(float, test.confidence_interval(CONFIDENCE_LEVEL))
+    terms = [(variance(sample) / len(sample), len(sample) - 1) for sample in samples]
+    mean_variance = sum(term for term, _ in terms)
+    degrees_of_freedom = mean_variance**2 / sum(term**2 / count for term, count in terms)
+    low, high = map(float, stats.t.interval(CONFIDENCE_LEVEL, degrees_of_freedom, mean, mean_variance**0.5))
     if low <= 0 <= high:
         return Difference(mean, (low, high), "not distinguishable")
     return Difference(mean, (low, high), "better" if mean > 0 else "worse")
@@ -142,9 +153,7 @@ def _get_sort_key(group: Group) -> list[Any]:
     fields = [
         run.experiment,
         run.name or "",
-        run.variant,
         group.label.dataset,
-        run.edit is not None,
         settings,
     ]
     return to_sort_key([*fields, run.steps, run.edit or "", run.seed, str(next(iter(group.runs)))])
