@@ -97,9 +97,9 @@ def main(run: Run) -> None:
         train_step = tf.train.AdamOptimizer(args.learning_rate).minimize(cross_entropy)
         sess.run(tf.global_variables_initializer())
         train(train_step)
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(200, 400)):g}")
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(200, 400)):g}")
         train(train_step)  # In [22]
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(400, 1000)):g}")
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(400, 1000)):g}")
 
     run.finish(sess)  # evaluates all test images; stores the model, its result and its plots
 

@@ -95,11 +95,11 @@ def main(run: Run) -> None:
     # The post then trains the same model twice more.
     if args.rounds:
         train()  # In [24]
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(200, 400)):g}")
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(200, 400)):g}")
         train()  # In [25]
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(400, 600)):g}")  # In [26]
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(600, 800)):g}")  # In [28]
-        print(f"test accuracy {accuracy.eval(feed_dict=run.slice_test_feed(800, 1000)):g}")  # In [29]
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(400, 600)):g}")  # In [26]
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(600, 800)):g}")  # In [28]
+        print(f"test accuracy {run.eval(accuracy, run.slice_test_feed(800, 1000)):g}")  # In [29]
 
     run.finish(sess)  # evaluates all test images; stores the model, its result and its plots
 

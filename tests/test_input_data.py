@@ -63,18 +63,19 @@ def test_unsupported_options_are_errors(small_data, option):
 def test_each_image_is_seen_once_an_epoch(small_data):
     np.random.seed(1)
     train = input_data.read_data_sets(small_data, validation_size=1190, seed=7).train
-    in_order = train.images.copy()
+    in_order, labels_in_order = train.images, train.labels
     row_of = {image.tobytes(): row for row, image in enumerate(in_order)}
     rows, epochs = [], []
     for _ in range(5):
         images, labels = train.next_batch(4)
         rows += [row_of[image.tobytes()] for image in images]
-        np.testing.assert_array_equal(labels, train.labels[rows[-4:]])
+        np.testing.assert_array_equal(labels, labels_in_order[rows[-4:]])
         epochs.append(train.epochs_completed)
     assert sorted(rows[:10]) == sorted(rows[10:]) == list(range(10))
     assert list(range(10)) != rows[:10] != rows[10:]
     assert epochs == [0, 0, 1, 1, 1]
-    np.testing.assert_array_equal(train.images, in_order)
+    np.testing.assert_array_equal(train.images, in_order[rows[10:]])  # as in the original
+    np.testing.assert_array_equal(train.labels, labels_in_order[rows[10:]])
     assert np.random.random() == np.random.RandomState(1).random()
 
 
@@ -102,7 +103,7 @@ def test_second_argument_of_false_still_shuffles(small_data):
     first, second = (input_data.read_data_sets(small_data, validation_size=0, seed=1).train for _ in range(2))
     labels = first.next_batch(100, False)[1]
     np.testing.assert_array_equal(labels, second.next_batch(100)[1])
-    assert list(labels) != list(first.labels[:100])
+    assert list(labels) != list(discovery.load_directory(small_data).train_labels[:100])
 
 
 def test_data_set_from_arrays_and_assigning_to_its_private_names(mnist):
@@ -159,3 +160,22 @@ def test_graph_seed_before_or_numpy_seed_after_repeats_the_batches(small_data):
     assert read_labels(graph_seed=1) == read_labels(graph_seed=1) != read_labels(graph_seed=2)
     assert read_labels(numpy_seed=1) == read_labels(numpy_seed=1) != read_labels(numpy_seed=2)
     assert read_labels() != read_labels()
+
+
+def test_reading_the_arrays_does_not_change_later_batches(small_data):
+    read, unread = (
+        input_data.read_data_sets(small_data, validation_size=1190, seed=0).train for _ in range(2)
+    )
+    for step in range(9):
+        np.testing.assert_equal(read.next_batch(4), unread.next_batch(4))
+        assert len(read.labels if step < 5 else read.images) == 10
+
+
+def test_public_functions_of_the_original(tmp_path, mnist):
+    name = "t10k-images-idx3-ubyte.gz"
+    with open(input_data.maybe_download(name, tmp_path / "new", input_data.SOURCE_URL + name), "rb") as file:
+        np.testing.assert_array_equal(input_data.extract_images(file), mnist.test_images[..., None])
+    path = input_data.maybe_download("t10k-labels-idx1-ubyte.gz", tmp_path)
+    assert input_data.extract_labels(path, one_hot=True)[:3].argmax(axis=1).tolist() == [7, 2, 1]
+    with pytest.raises(ValueError, match="nothing is downloaded"):
+        input_data.maybe_download(name, tmp_path, f"http://example.com/fashion-mnist/{name}")

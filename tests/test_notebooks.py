@@ -187,7 +187,12 @@ def test_tutorials_flags_in_a_cell_that_runs_twice(run_cell):
 
 def test_python_2_cells_are_converted_one_by_one(run_cell):
     cell = 'In [23]:     for i in xrange(5 / 2):\n    ...:       print "step %d" % i\n...: '
-    assert run_cell(cell) == ("step 0\nstep 1\n", 0, "")
+    text, _, error = run_cell(cell)
+    assert (error, text.replace("note: this cell is Python 2, so it is converted in memory\n", "", 1)) == (
+        "",
+        "step 0\nstep 1\n",
+    )
+    assert run_cell("%tensorflow_version 1.x") == ("", 0, "")
     assert run_cell("print(5 / 2)").text == "2.5\n"
 
 

@@ -2,12 +2,12 @@
 
 import argparse
 import ctypes
-import importlib.util
 import os
 import sys
 import traceback
 from types import ModuleType
 
+from tf1_mnist.compat import libraries
 from tf1_mnist.errors import UserError
 from tf1_mnist.terminal import console, notebook
 
@@ -18,15 +18,16 @@ def enable(conv: str = "fast") -> None:
     """For the rest of this process. With `conv="direct"`, sessions run the original layers."""
     if conv not in ("fast", "direct"):
         raise UserError(f'conv must be "fast" or "direct", not {conv!r}')
-    if importlib.util.find_spec("tf_keras"):
-        os.environ["TF_USE_LEGACY_KERAS"] = "1"  # TensorFlow reads it on import
     if sys.platform == "linux":  # oneDNN's allocator never frees what evaluating 10,000 images allocated
         os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "true")
         # glibc, though, would unmap a training step's buffers, and map them again for the next.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
         ctypes.CDLL(None).mallopt(M_TOP_PAD, 64 * 2**20)
-    from tf1_mnist.compat import importer, symbols
-
+    user_path, sys.path = sys.path, libraries.get_library_path()
+    try:
+        from tf1_mnist.compat import importer, symbols
+    finally:
+        sys.path = user_path
     importer.install_hooks()
     symbols.Session.optimize_by_default = conv == "fast"
     if notebook.is_running():
@@ -55,6 +56,7 @@ def main(argv: console.Arguments = None) -> None:
 
     script = os.path.abspath(sys.argv[0])
     sys.path[0] = os.path.dirname(os.path.realpath(script))
+    libraries.tutorial_directories.add(sys.path[0])
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = script
     try:

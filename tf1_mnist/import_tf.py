@@ -1,12 +1,14 @@
 """Import TensorFlow with its start-up logs filtered, and with the settings that it reads only once."""
 
 import gc
+import importlib.util
 import logging
 import os
 import platform
 import re
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from functools import cache
@@ -76,6 +78,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "true")
 if platform.machine() in ("x86_64", "AMD64"):  # TensorFlow's own default depends on the OS and the CPU
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+if importlib.util.find_spec("tf_keras"):  # Keras 3 has no tf.layers
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+warnings.filterwarnings("ignore", r"`(tf|layer)\.\S+` is deprecated")
 notebook.unset_inherited_backend()  # Keras imports matplotlib
 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it logs its font cache on first use
 logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it logs all of TensorFlow 1 as deprecated
@@ -85,5 +90,6 @@ try:
 except KeyboardInterrupt:
     raise SystemExit(console.EXIT_SIGINT) from None
 tf.get_logger().setLevel(logging.ERROR)  # again: at a prompt or in a notebook, the import sets INFO
+TF_KERAS_HINT = f'pip install "tf-keras=={tf.__version__.rpartition(".")[0]}.*"'
 
-__all__ = ["filter_startup_logs", "tf"]
+__all__ = ["TF_KERAS_HINT", "filter_startup_logs", "tf"]

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tf1_mnist.datasets import dataset, discovery
-from tf1_mnist.datasets.dataset import DataSet, Datasets, dense_to_one_hot
+from tf1_mnist.datasets import dataset, discovery, idx
+from tf1_mnist.datasets.dataset import DataSet, Datasets, dense_to_one_hot  # noqa: F401
 from tf1_mnist.errors import UserError
 from tf1_mnist.terminal import console
 
-__all__ = ["DataSet", "Datasets", "dense_to_one_hot", "load_mnist", "read_data_sets"]
+SOURCE_URL = DEFAULT_SOURCE_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"  # never fetched
 
 
 def read_data_sets(
@@ -47,6 +47,27 @@ def read_data_sets(
 
 def load_mnist(train_dir: str = "MNIST-data") -> Datasets:
     return read_data_sets(train_dir)
+
+
+def maybe_download(filename: str, work_directory: str, source_url: str | None = None) -> str:
+    """The file's path in `work_directory`. One of MNIST's that is missing is copied from the bundled data."""
+    path, url = os.path.join(work_directory, filename), source_url or SOURCE_URL + filename
+    if not os.path.exists(path):
+        if not (bundled := discovery.find_bundled_file(url)):
+            raise UserError(f"nothing is downloaded; save {url} as {path}")
+        Path(work_directory).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(bundled, path)
+    return path
+
+
+def extract_images(f: Any) -> np.ndarray:
+    """[count, 28, 28, 1] uint8. `f` is an open file or a path."""
+    return idx.read_file(f, "images").values[..., None]
+
+
+def extract_labels(f: Any, one_hot: bool = False, num_classes: int = 10) -> np.ndarray:
+    labels = idx.read_file(f, "labels").values.astype(np.int64)
+    return dense_to_one_hot(labels, num_classes) if one_hot else labels
 
 
 def _apply_graph_seed(seed: int | None) -> None:

@@ -47,7 +47,7 @@ def count_optimized_calls():
     return sum(bool(clone and clone.replaced_names) for clone in get_optimizer(sess.graph).clones.values())
 
 import input_data
-assert read_data_sets is loader.read_data_sets is input_data.read_data_sets
+assert read_data_sets is loader.read_data_sets and input_data.load_mnist
 digits = read_data_sets(FLAGS.log_dir, validation_size=0, seed=0)
 sess = tf.InteractiveSession()
 pixels, truth = tf.placeholder("float", [None, 784]), tf.placeholder(tf.int64, [None])
@@ -123,7 +123,9 @@ def test_conv_direct_turns_the_rewrite_off(tmp_path, small_data):
 
 
 UNAVAILABLE = {
-    "from scipy.misc import imsave": "error: scipy.misc.imsave is not available; ",
+    "from scipy.misc import imrotate": "error: scipy.misc.imrotate is not available; ",
+    "import tensorflow.python.estimator": "error: tensorflow.python.estimator is not available; ",
+    "from tensorflow import keras\nkeras.Sequential().compile('sgd', 'mse')": "error: Keras 3 cannot train",
     "import tensorflow as tf\ntf.estimator.Estimator": "error: tf.estimator.Estimator is not available; ",
     "import tensorflow.contrib.seq2seq": "error: tf.contrib.seq2seq is not available; ",
     "from tensorflow.contrib.layers import *\nimport tensorflow as tf\n"
@@ -168,8 +170,7 @@ import tensorflow as tf
 import tensorflow.contrib.slim as slim
 from tensorflow.contrib.tensorboard.plugins import projector
 from tensorflow.examples.tutorials.mnist import mnist
-import modern, old_helper, input_data
-from custom import input_data as custom_input_data
+import modern, old_helper, starred
 
 def main(_):
     with tf.device("/gpu:0"):
@@ -184,6 +185,7 @@ def main(_):
     assert_equal(nn.sigmoid_cross_entropy_with_logits(rows, labels), expected)
     assert_equal(nn.sigmoid_cross_entropy_with_logits(logits=rows, targets=labels), expected)
     assert_equal(modern.compute_loss(labels, rows), expected)
+    assert_equal(starred.compute_loss(rows, labels), expected)
     expected = -tf.reduce_sum(labels * nn.log_softmax(rows, 0), 0)
     assert_equal(nn.softmax_cross_entropy_with_logits(rows, labels, 0), expected)
     normalized = slim.batch_norm(rows, is_training=tf.constant(True), updates_collections=None, epsilon=1e-9)
@@ -196,17 +198,10 @@ def main(_):
     summary = tf.Summary.FromString(sess.run(tf.merge_summary(summaries)))
     print [value.tag for value in summary.value], sess.run(correct), tf.flags.FLAGS.count / 2
     print np.float(1), np.math.floor(time.clock() * 0), old_helper.half, modern.half, projector.__name__
-    print hasattr(input_data, "load_mnist"), hasattr(custom_input_data, "load_mnist")
     raise KeyError
 
 tf.flags.DEFINE_integer(flag_name="count", default_value=7, docstring="")
 tf.app.run()
-"""
-# Only what identifies TensorFlow's loader of 2015.
-STOCK_LOADER = """
-SOURCE_URL = "http://example.com/exdb/mnist/"
-def read_data_sets(train_dir):
-    return "train-images-idx3-ubyte.gz", "t10k-images-idx3-ubyte.gz", 5000, 1.0 / 255.0
 """
 
 
@@ -214,20 +209,72 @@ def read_data_sets(train_dir):
 def test_python_2_tutorial_with_removed_names(tmp_path):
     sources = {
         "main.py": OLD_NAMES,
-        "old_helper.py": "half = len(xrange(7)) / 2",
+        "old_helper.py": "import tensorflow as tf\nhalf = len(xrange(7)) / 2",
         "modern.py": "import tensorflow.compat.v1 as tf\nhalf = 7 / 2\n"
         "def compute_loss(labels, logits): return tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)",
-        "input_data.py": STOCK_LOADER,
-        "custom/input_data.py": STOCK_LOADER.replace("255.0", "255.0 - 0.5"),
+        "starred.py": "from old_helper import *  # not compat.v1\n"
+        "def compute_loss(logits, labels): return tf.nn.sigmoid_cross_entropy_with_logits(logits, labels)",
     }
-    (tmp_path / "custom").mkdir()
     for name, source in sources.items():
         (tmp_path / name).write_text(source)
     outcome = run_python(*AS_TF1, "main.py", cwd=tmp_path)
-    lines = ["['a b', 'c/image'] 2 3", "1.0 0 3 3.5 tensorboard.plugins.projector", "True False"]
+    lines = ["['a b', 'c/image'] 2 3", "1.0 0.0 3 3.5 tensorboard.plugins.projector"]
     assert outcome.out.splitlines() == lines, outcome.err
-    assert outcome.err.startswith(
-        "note: there is no GPU, so the ops that are pinned to one run on the CPU\nTraceback"
-    )
+    assert outcome.err.splitlines()[:4] == [
+        *(f"note: {name}.py is Python 2, so it is converted in memory" for name in ("main", "old_helper")),
+        "note: there is no GPU, so the ops that are pinned to one run on the CPU",
+        "Traceback (most recent call last):",
+    ]
     line_number = OLD_NAMES.splitlines().index("    raise KeyError") + 1
     assert f'main.py", line {line_number}, in main' in outcome.err
+
+
+# It has the two features of the 2015 loader that matter: a download, and sizes that are arrays.
+OWN_LOADER = """
+import gzip, numpy
+from six.moves import urllib
+def _read32(stream):
+    return numpy.frombuffer(stream.read(4), ">u4")
+def read_labels():
+    url = "http://localhost:9/exdb/mnist/t10k-labels-idx1-ubyte.gz"
+    path, _ = urllib.request.urlretrieve(url, "labels.gz")
+    with gzip.open(path) as stream:
+        _read32(stream)
+        return list(stream.read(_read32(stream)))
+"""
+REMOVED_NAMES = """
+import numpy as np, scipy.misc, tensorflow as tf
+from PIL import Image
+from tensorflow.examples.tutorials.mnist import *
+from tensorflow.models.rnn import rnn, rnn_cell
+import input_data as own_loader
+try:
+    from tensorflow.models.rnn import rnn
+except ImportError:
+    print("fallback")
+try:
+    import tensorflow.contrib.seq2seq
+except ImportError:
+    print("missing")
+from keras.datasets import mnist
+print(own_loader.read_labels()[:3], mnist.load_data()[1][1][:3], input_data.extract_labels("labels.gz")[:3])
+print(tf.layers.dense(tf.batch_matmul(tf.ones([1, 2, 3]), tf.ones([1, 3, 4])), 5).shape)
+print(tf.contrib.framework.nest.flatten([1, [2]]), tf.contrib.layers.optimize_loss.__name__)
+scipy.misc.imsave("a.png", np.eye(4) - 1)
+print(scipy.misc.imread("a.png")[0], scipy.misc.imresize(np.eye(4), 50, "nearest")[0], Image.ANTIALIAS.name)
+print(np.fromstring(np.lib.pad(np.asfarray([1]), 1).tostring()), np.fromstring("1 2", sep=" "), np.NaN)
+tf.flags.DEFINE_integer("width", np.int64(64), "")
+print(tf.flags.FLAGS.width, tf.summary.scalar("a", 1.0).name)
+"""
+
+
+@pytest.mark.oldest
+def test_own_loader_downloads_removed_names_and_sibling_files(tmp_path):
+    sources = {"main.py": REMOVED_NAMES, "input_data.py": OWN_LOADER}
+    for name, source in (sources | dict.fromkeys(["tensorboard.py", "tf_keras.py"], "1 / 0")).items():
+        (tmp_path / name).write_text(source)
+    outcome = run_python(*AS_TF1, "main.py", cwd=tmp_path)
+    assert outcome.err == "" and outcome.out.splitlines() == [
+        *("fallback", "missing", "[7, 2, 1] [7 2 1] [7 2 1]", "(1, 2, 5)", "[1, 2] optimize_loss"),
+        *("[255   0   0   0] [255   0] LANCZOS", "[0. 1. 0.] [1. 2.] nan", "64 a:0"),
+    ]

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from tf1_mnist.rewrite.analysis import find_ancestors
 from tf1_mnist.rewrite.optimizer import get_optimizer
 from tf1_mnist.runtime.session import Session
 
@@ -34,7 +35,21 @@ OPTIMIZERS = [
 ]
 
 
-def build_random_network(seed):
+def build_train_step(kind, loss, optimizer, is_ordered):
+    """Only `minimize` orders the updates after the reads. `is_ordered` does so for the reference."""
+    if kind in (1, 2):
+        return optimizer.minimize(loss, gate_gradients=kind)
+    variables = [item for item in tf.trainable_variables() if item.op in find_ancestors([loss.op])]
+    gradients = tf.gradients(loss, variables)
+    if kind == "clipped":
+        gradients = [tf.clip_by_norm(gradient, 1.0) for gradient in gradients]
+    pairs = list(zip(tf.tuple(gradients) if is_ordered else gradients, variables, strict=True))
+    if kind == "assign":
+        return tf.group([variable.assign(variable - 0.1 * gradient) for gradient, variable in pairs])
+    return optimizer.apply_gradients(pairs)
+
+
+def build_random_network(seed, is_ordered=False):
     rng = np.random.default_rng(seed)
 
     def choose(*choices):
@@ -43,6 +58,11 @@ def build_random_network(seed):
     def create_variable(*shape):
         values = rng.standard_normal(shape, np.float32) / np.float32(np.sqrt(np.prod(shape[:-1])))
         return tf.Variable(values, use_resource=bool(seed % 2))
+
+    def halve_first(variable, after=()):
+        with tf.control_dependencies(after):
+            updates = [variable.assign(variable / 2)] if rng.random() < 0.15 else []
+        return tf.control_dependencies(updates)
 
     size = choose(7, 8, 10, 12, 16)
     x = hidden = tf.placeholder(tf.float32, [None, size, choose(size, size, size, size + 2), choose(1, 1, 3)])
@@ -55,7 +75,8 @@ def build_random_network(seed):
         )
         padding = choose("SAME", "SAME", "VALID") if side > 5 else "SAME"
         stride = 1 if kernel.shape[:2] == (1, 1) else choose(1, 1, 1, 2)  # plain TensorFlow gets that wrong
-        inner_tensors.append(hidden := tf.nn.conv2d(hidden, kernel, stride, padding))
+        with halve_first(kernel):  # only the block's first op gets the control edge
+            inner_tensors.append(hidden := tf.nn.conv2d(tf.identity(hidden), kernel, stride, padding))
         bias = create_variable(channels)
         hidden = choose(hidden, hidden + bias, bias + hidden, tf.nn.bias_add(hidden, bias))
         if rng.random() < 0.1:
@@ -68,9 +89,12 @@ def build_random_network(seed):
         if rng.random() < 0.3:
             hidden = tf.nn.dropout(hidden, rate=0.3, seed=seed + 1)
     input_count = hidden.shape[1:].num_elements()
-    output = tf.matmul(tf.reshape(hidden, [-1, input_count]), create_variable(input_count, choose(4, 40)))
-    loss = tf.reduce_mean(tf.square(output - 1)) + sum(penalties)
-    train_step = choose(*OPTIMIZERS)().minimize(loss, gate_gradients=choose(1, 1, 2))
+    with halve_first(weights := create_variable(input_count, choose(4, 40))):
+        output = tf.matmul(tf.reshape(hidden, [-1, input_count]), weights)
+    with halve_first(choose(kernel, weights), after=[output]):  # between the forward and the backward pass
+        loss = tf.reduce_mean(tf.square(output - 1)) + sum(penalties)
+    kind = choose(1, 2, "apply", "clipped", "assign")
+    train_step = build_train_step(kind, loss, choose(*OPTIMIZERS)(), is_ordered)
     return SimpleNamespace(x=x, inner_tensors=[*inner_tensors, output], loss=loss, train_step=train_step)
 
 

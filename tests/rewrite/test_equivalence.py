@@ -1,6 +1,7 @@
 """An optimized call gives plain TensorFlow's values, and no original op changes."""
 
 import collections
+import os
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ import tensorflow.compat.v1 as tf
 from networks import assert_close, build_cnn, build_random_network, create_session, get_clones
 
 from tf1_mnist.errors import UserError
-from tf1_mnist.rewrite import analysis, optimizer
+from tf1_mnist.rewrite import analysis, optimizer, ordering
 from tf1_mnist.rewrite.passes import Thresholds
+from tf1_mnist.runtime import gpu
 from tf1_mnist.runtime.session import InteractiveSession, Session
 
 pytestmark = [pytest.mark.oldest, pytest.mark.usefixtures("graph")]
@@ -25,31 +27,32 @@ def serialize_nodes(graph):
     return {node.name: node.SerializeToString(deterministic=True) for node in graph.as_graph_def().node}
 
 
-def draw_call(net, rng, is_training):
-    """Random fetches, and a feed that may include an inner tensor."""
-    batch_size = int(rng.integers(1, 5))
-    fetches = [net.loss, *(tensor for tensor in net.inner_tensors if rng.random() < 0.15)]
-    feeds = [net.x, *(tensor for tensor in net.inner_tensors if rng.random() < 0.05)]
-    feed = {tensor: rng.standard_normal([batch_size, *tensor.shape[1:]]) for tensor in feeds}
-    return [*fetches, net.train_step] if is_training else fetches, feed
+def run_random_calls(seed, session_type):
+    """The results of random calls, whose feeds may include an inner tensor, and the final variables."""
+    net, rng = build_random_network(seed, is_ordered=session_type is tf.Session), np.random.default_rng(seed)
+    graph, results = tf.get_default_graph(), []
+    optimizer.get_optimizer(graph).thresholds = ALWAYS_REPLACE
+    with create_session(session_type) as sess:
+        original_nodes = serialize_nodes(graph)
+        for is_training in (True, False, True):
+            batch_size = int(rng.integers(1, 5))
+            fetches = [net.loss, *(tensor for tensor in net.inner_tensors if rng.random() < 0.15)]
+            feeds = [net.x, *(tensor for tensor in net.inner_tensors if rng.random() < 0.05)]
+            feed = {tensor: rng.standard_normal([batch_size, *tensor.shape[1:]]) for tensor in feeds}
+            for _ in range(3):  # a race does not show every time
+                results.append(sess.run([*fetches, net.train_step] if is_training else fetches, feed))
+        assert original_nodes == serialize_nodes(graph)
+        return results, sess.run(tf.global_variables())
 
 
 def test_random_calls_on_random_networks():
     cloned_types = collections.Counter()
-    for seed in range(24):
+    for seed in range(int(os.environ.get("NETWORK_COUNT", 24))):
+        with tf.Graph().as_default():
+            expected = run_random_calls(seed, tf.Session)
         with tf.Graph().as_default() as graph:
-            net, rng = build_random_network(seed), np.random.default_rng(seed)
-            optimizer.get_optimizer(graph).thresholds = ALWAYS_REPLACE
-            with create_session() as ours, create_session(tf.Session) as plain:
-                original_nodes = serialize_nodes(graph)
-                for is_training in (True, False, True):
-                    fetches, feed = draw_call(net, rng, is_training)
-                    assert_close(ours.run(fetches, feed), plain.run(fetches, feed))
-                assert_close(ours.run(tf.global_variables()), plain.run(tf.global_variables()))
-            assert original_nodes.items() <= serialize_nodes(graph).items()
-            cloned_types.update(
-                {op.type for op in tf.Graph.get_operations(graph) if "/replacement/" in op.name}
-            )
+            assert_close(run_random_calls(seed, Session), expected, tolerance=1e-3)
+        cloned_types.update({op.type for op in tf.Graph.get_operations(graph) if "/replacement/" in op.name})
     # im2col, DFT, matmul halves, each stage, and their gradients.
     op_types = ["GatherV2", "BatchMatMulV2", "AddN", "MaxPoolGrad", "AvgPoolGrad", "BiasAddGrad", "ReluGrad"]
     assert all(cloned_types[op_type] >= 1 for op_type in op_types), cloned_types
@@ -165,32 +168,56 @@ def test_exported_graph_has_no_clones(graph, images):
         assert [node.name for node in tf.train.export_meta_graph(**options).graph_def.node] == names
 
 
-def test_single_image_is_convolved_as_a_batch_of_two():
+def test_single_image_is_convolved_as_a_batch_of_two(graph):
     net = build_cnn(seed=1)
     feed = {net.x: np.random.default_rng(0).random([1, 28, 28, 1])}
     saliency = tf.gradients(net.loss, net.x)[0]
     with create_session() as ours, create_session(tf.Session) as plain:
         assert_close(ours.run(saliency, feed), plain.run(saliency, feed))
     (clone,) = get_clones()
-    assert not clone.replaced_names
+    convolutions = [op for op in analysis.find_needed_ops(graph, clone.call) if op.type == "Conv2D"]
+    assert [op.inputs[0].op.type for op in convolutions] == ["ConcatV2"] * 2
 
 
-@pytest.mark.parametrize("channels", [3, 12])
+@pytest.mark.parametrize(("channels", "gpu_count"), [(3, None), (12, None), (3, 0), (3, 1)])
 @pytest.mark.parametrize("is_transposed", [False, True])
-def test_strided_1x1_kernel_gradient(graph, channels, is_transposed):
+def test_strided_1x1_kernel_gradient(graph, monkeypatch, channels, gpu_count, is_transposed):
+    monkeypatch.setattr(gpu, "is_available", lambda: gpu_count is not None)
     rng = np.random.default_rng(0)
     large, small = rng.random([8, 14, 14, channels], "f"), rng.random([8, 7, 7, 16], "f")
     kernel = tf.Variable(tf.ones([1, 1, channels, 16]))
     x = tf.placeholder(tf.float32, (small if is_transposed else large).shape)
-    if is_transposed:
-        loss = tf.reduce_sum(tf.nn.conv2d_transpose(x, kernel, large.shape, 2) * large)
-    else:
-        loss = tf.reduce_sum(tf.nn.conv2d(x, kernel, 2, "SAME") * small)
-    (gradient,), other = tf.gradients(loss, kernel), tf.gradients(2 * loss, kernel)
+    with tf.device("/cpu:0" if gpu_count else ""):
+        if is_transposed:
+            loss = tf.reduce_sum(tf.nn.conv2d_transpose(x, kernel, large.shape, 2) * large)
+        else:
+            loss = tf.reduce_sum(tf.nn.conv2d(x, kernel, 2, "SAME") * small)
+        (gradient,), other = tf.gradients(loss, kernel), tf.gradients(2 * loss, kernel)
     feed = {x: small if is_transposed else large}
-    with Session() as sess:  # as with --conv direct
+    with Session(
+        config=tf.ConfigProto(device_count={"GPU": gpu_count or 0})
+    ) as sess:  # as with --conv direct
         sess.run(kernel.initializer)
         assert_close(sess.run(gradient, feed)[0, 0], np.einsum("nhwi,nhwo->io", large[:, ::2, ::2], small))
         graph.finalize()
         with pytest.raises(UserError, match="TF_ENABLE_ONEDNN_OPTS=0"):
             sess.run(other, feed)
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_unordered_update_waits_for_every_read(graph, is_enabled):
+    W1, W2 = (tf.Variable(tf.ones([400, 400]), use_resource=False) for _ in range(2))
+    x = tf.placeholder(tf.float32, [None, 400])
+    gradients = tf.gradients(x @ W1 @ W2, [W1, W2])
+    train_step = tf.train.GradientDescentOptimizer(1e-4).apply_gradients(
+        zip(gradients, [W1, W2], strict=True)
+    )
+    call = analysis.Call((), (train_step.name,), (x.name,))
+    assert ordering.has_race(graph, call, analysis.find_needed_ops(graph, call))
+    with create_session() as sess:
+        optimizer.get_optimizer(graph).is_enabled = is_enabled
+        sess.run(train_step, {x: np.ones([20, 400])})
+        assert_close(sess.run(W1), np.full([400, 400], 1 - 1e-4 * 20 * 400))
+    (clone,) = get_clones()
+    assert bool(clone.replaced_names) == is_enabled
+    assert not ordering.has_race(graph, clone.call, analysis.find_needed_ops(graph, clone.call))

@@ -1,5 +1,6 @@
 """Start-up, limits and GPU set-up. No GPU is needed: the package is only told that there is one."""
 
+import functools
 import os
 from types import SimpleNamespace
 
@@ -8,11 +9,12 @@ import tensorflow.compat.v1 as tf
 from helpers import read_op_types, run_python
 
 from tf1_mnist import import_tf
-from tf1_mnist.runtime import gpu, machine
+from tf1_mnist.runtime import gpu, machine, session
 
 
 def test_gpu_settings_apply_only_during_the_run(train, tiny_data, monkeypatch):
     monkeypatch.setattr(gpu, "is_available", lambda: True)
+    monkeypatch.setattr(session, "copy_config", lambda _: tf.ConfigProto())
     is_tf32_enabled, states = tf.config.experimental.tensor_float_32_execution_enabled, []
     outcome = train(
         "mlp --epochs 1 --data-dir", tiny_data, after_step=lambda _: states.append(is_tf32_enabled())
@@ -25,16 +27,41 @@ def test_gpu_settings_apply_only_during_the_run(train, tiny_data, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("status", "major", "expected"), [(0, 8, "[and-cuda]"), (0, 5, "capability 5.x"), (100, 8, "None")]
+    ("capability", "is_used", "expected"),
+    [
+        ((3, 5), False, "uses the CPU"),
+        ((6, 1), True, "cudnn"),
+        ((8, 6), True, "None"),
+        ((12, 0), True, "compiles"),
+    ],
 )
-def test_gpu_setup_hint(monkeypatch, status, major, expected):
-    def get_attribute(pointer, attribute, device):
-        pointer.contents.value = major
+def test_gpu_is_used_only_if_tensorflow_has_kernels_for_it(monkeypatch, graph, capability, is_used, expected):
+    visible = ["a GPU"]
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: visible[:])
+    monkeypatch.setattr(
+        tf.config, "set_visible_devices", lambda devices, _: visible.__setitem__(slice(None), devices)
+    )
+    monkeypatch.setattr(
+        tf.config.experimental, "get_device_details", lambda _: {"compute_capability": capability}
+    )
+    monkeypatch.setattr(gpu, "get_capabilities", functools.cache(gpu.get_capabilities.__wrapped__))
+    assert expected in str(gpu.get_setup_hint())
+    assert gpu.is_available() == session.Session(config=tf.ConfigProto()).has_gpu == is_used
 
-    driver = SimpleNamespace(cuInit=lambda flags: status, cuDeviceGetAttribute=get_attribute)
-    monkeypatch.setattr(gpu, "load_driver", lambda: driver)
+
+@pytest.mark.parametrize(("status", "expected"), [(0, "[and-cuda]"), (100, "None")])
+def test_hint_for_missing_cuda_libraries(monkeypatch, status, expected):
+    monkeypatch.setattr(gpu, "load_driver", lambda: SimpleNamespace(cuInit=lambda flags: status))
     monkeypatch.setattr(tf.test, "is_built_with_cuda", lambda: True)
     assert expected in str(gpu.get_setup_hint())
+
+
+def test_determinism_can_be_turned_off(train, tiny_data, monkeypatch):
+    monkeypatch.setattr(gpu, "is_available", lambda: True)
+    monkeypatch.setenv("TF_DETERMINISTIC_OPS", "0")
+    assert "SoftmaxCrossEntropyWithLogits" in read_op_types(
+        train("mlp --epochs 1 --data-dir", tiny_data).run_dir
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
+from tensorflow.python.eager import context
 
 from tf1_mnist.rewrite.cloning import Clone
 from tf1_mnist.rewrite.optimizer import CallPlan, get_optimizer
@@ -92,7 +93,7 @@ def test_gpu_runs_the_original_ops_with_memory_growth(graph, monkeypatch):
     monkeypatch.setattr(gpu, "is_available", lambda: True)
     get_optimizer(graph).is_enabled = True
     x = tf.placeholder(tf.float32, [None, 400])
-    with session.Session() as sess:
+    with session.Session(config=tf.ConfigProto()) as sess:
         assert sess.run(tf.matmul(x, tf.ones([400, 400])), {x: np.ones([100, 400])})[0, 0] == 400
         assert sess._config.gpu_options.allow_growth and not sess._config.intra_op_parallelism_threads
     assert not get_optimizer(graph).clones
@@ -124,3 +125,13 @@ def test_user_thread_settings_win(monkeypatch):
     assert session.Session(config=own)._config.intra_op_parallelism_threads == 3
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "3")
     assert session.Session()._config.intra_op_parallelism_threads == 0
+
+
+@pytest.mark.parametrize("session_type", [session.Session, session.InteractiveSession])
+def test_default_config_has_the_settings_of_tf_config(monkeypatch, session_type):
+    # The setters of tf.config raise once the context is initialized.
+    monkeypatch.setattr(context.context(), "_intra_op_parallelism_threads", 3)
+    monkeypatch.setattr(context.context(), "_soft_device_placement", True)
+    sess = session_type()
+    sess.close()
+    assert (sess._config.intra_op_parallelism_threads, sess._config.allow_soft_placement) == (3, True)

@@ -200,7 +200,7 @@ def test_finish_stores_the_weights_that_it_evaluates(train_edited, mnist):
         "softmax",
         (
             "    for _ in run.steps(args.steps):",
-            "    for i in run.steps(args.steps):\n        if i == 2:\n            early = sess.run(W)\n        ",
+            "    for i in run.steps(args.steps):\n        if i == 2:\n            early = sess.run(W)\n",
         ),
         ("    accuracy =", "    W.load(early, sess)\n    accuracy ="),
     )

@@ -10,15 +10,19 @@ import scipy
 
 from tf1_mnist import input_data
 from tf1_mnist.errors import UserError
-from tf1_mnist.import_tf import tf
+from tf1_mnist.import_tf import TF_KERAS_HINT, tf
 
 V1 = "tensorflow.compat.v1"
+DEFAULT_HINT = "rewrite the lines that use it"
 LEARN = "tf.contrib.learn.python.learn"
 # Each is imported on first use. A module's missing names come from its own entry.
 SUCCESSORS = {
     "tf.contrib.data": f"{V1}:data",
     "tf.contrib.distributions": f"{V1}:distributions",
     "tf.contrib.framework": "tf_slim",
+    "tf.contrib.framework.nest": f"{V1}:nest",
+    "tf.contrib.keras": f"{V1}:keras",
+    "tf.contrib.lite": f"{V1}:lite",
     "tf.contrib.layers": "tf_slim",
     "tf.contrib.layers.python.layers": "tf_slim.layers",
     "tf.contrib.losses": "tf_slim.losses",
@@ -28,21 +32,26 @@ SUCCESSORS = {
     "tf.contrib.rnn.static_bidirectional_rnn": f"{V1}:nn.static_bidirectional_rnn",
     "tf.contrib.slim": "tf_slim",
     "tf.contrib.tensorboard.plugins.projector": "tensorboard.plugins.projector",
-    f"{LEARN}.datasets.base.Datasets": "tf1_mnist.input_data:Datasets",
+    f"{LEARN}.datasets.base": "tf1_mnist.input_data",
     f"{LEARN}.datasets.load_dataset": f"{__name__}:load_dataset",
     f"{LEARN}.datasets.mnist": "tf1_mnist.input_data",
     "tf.examples.tutorials.mnist.input_data": "tf1_mnist.input_data",
     "tf.examples.tutorials.mnist.mnist": "tf1_mnist.compat.tutorial_mnist",
+    "scipy.misc": "tf1_mnist.compat.scipy_misc",
 }
 SUCCESSORS |= {
     name.replace(".python.learn", ""): target for name, target in SUCCESSORS.items() if LEARN in name
 }
 
 
+class RemovedNameError(UserError, ModuleNotFoundError):
+    """One line for the user, unless her `except ImportError` handles it."""
+
+
 class RemovedModule(ModuleType):
     """Supplies the names in SUCCESSORS. Any other raises an error that says what to do."""
 
-    def __init__(self, name: str, hint: str = "rewrite the lines that use it") -> None:
+    def __init__(self, name: str, hint: str = DEFAULT_HINT) -> None:
         super().__init__(name, hint)
 
     def __getattr__(self, name: str) -> Any:
@@ -57,9 +66,11 @@ class RemovedModule(ModuleType):
                 return [name for name in dir(successor) if not name.startswith("_")]
             if hasattr(successor, name):
                 return getattr(successor, name)
+        if name == "__all__":
+            return [key.rpartition(".")[2] for key in SUCCESSORS if key.rpartition(".")[0] == self.__name__]
         if name.startswith("_"):
             raise AttributeError(name)
-        raise UserError(f"{path} is not available; {self.__doc__}")
+        raise RemovedNameError(f"{path} is not available; {self.__doc__}")
 
 
 def install_modules() -> None:
@@ -67,11 +78,12 @@ def install_modules() -> None:
     tf.estimator = RemovedModule("tf.estimator", "TensorFlow has removed estimators, so train in a session")
     scipy.misc = sys.modules["scipy.misc"] = RemovedModule("scipy.misc", "read and write images with Pillow")
     if "TF_USE_LEGACY_KERAS" not in os.environ:
-        hint = f'pip install "tf-keras=={tf.__version__.rpartition(".")[0]}.*"'
-        tf.layers, tf.nn.rnn_cell = (
-            RemovedModule("tf.layers", hint),
-            RemovedModule("tf.nn.rnn_cell", hint),
-        )
+        tf.layers = RemovedModule("tf.layers", TF_KERAS_HINT)
+        tf.nn.rnn_cell = RemovedModule("tf.nn.rnn_cell", TF_KERAS_HINT)
+
+
+def require_tf_keras(*_: Any, **__: Any) -> None:
+    raise UserError(f"Keras 3 cannot train a TensorFlow 1 graph; {TF_KERAS_HINT}")
 
 
 def load_dataset(name: str, size: str = "small", test_with_fake_data: bool = False) -> input_data.Datasets:
@@ -84,7 +96,7 @@ def _load_successor(path: str) -> Any:
     try:
         successor = pkgutil.resolve_name(SUCCESSORS[path])
     except ModuleNotFoundError as error:
-        raise UserError(f"{path} is not available; pip install {error.name}") from None
+        raise RemovedNameError(f"{path} is not available; pip install {error.name}") from None
     if slim_layers := sys.modules.get("tf_slim.layers.layers"):  # its own route to tf-keras no longer exists
         vars(slim_layers)["normalization_layers"] = tf.layers
     return successor

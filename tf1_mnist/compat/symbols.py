@@ -1,16 +1,19 @@
 """Names and call forms that TensorFlow, NumPy and Python have removed."""
 
+import collections
 import functools
 import math
 import sys
 import time
-import warnings
+import urllib.request
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from tf1_mnist.compat import libraries
 from tf1_mnist.import_tf import tf
 from tf1_mnist.runtime import gpu, session
 
@@ -19,7 +22,7 @@ from tensorflow.python.framework import graph_util, ops
 from tensorflow.python.ops import control_flow_ops, logging_ops, rnn
 from tensorflow.python.training import session_manager
 
-USES_COMPAT_V1 = "__uses_compat_v1__"  # a global that the import hook sets in each of the user's modules
+USES_COMPAT = "__uses_compat__"  # a global that the import hook sets in a module that imports tf.compat
 SUMMARY_NAMES = (
     "scalar_summary",
     "histogram_summary",
@@ -31,7 +34,7 @@ ALIASES: dict[Any, dict[str, Any]] = {
     tf: {
         **{name: getattr(logging_ops, name) for name in SUMMARY_NAMES},  # the originals, no longer exported
         **{"pack": tf.stack, "unpack": tf.unstack, "select": tf.where, "inv": tf.reciprocal},
-        **{"mul": tf.multiply, "sub": tf.subtract, "neg": tf.negative},
+        **{"mul": tf.multiply, "sub": tf.subtract, "neg": tf.negative, "batch_matmul": tf.matmul},
         **{"python": sys.modules["tensorflow.python"], "core": sys.modules["tensorflow.core"]},
     },
     tf.train: {"SummaryWriter": tf.summary.FileWriter},
@@ -40,7 +43,25 @@ ALIASES: dict[Any, dict[str, Any]] = {
     graph_util: {"convert_variables_to_constants": tf.graph_util.convert_variables_to_constants},
     ops: {"Tensor": tf.Tensor},  # tf-slim uses these too
     control_flow_ops: {"cond": tf.cond, "while_loop": tf.while_loop, "case": tf.case, "Assert": tf.Assert},
-    np: {"float": float, "int": int, "bool": bool, "object": object, "str": str, "math": math, "Inf": np.inf},
+    np: {
+        **{kind.__name__: kind for kind in (float, int, bool, complex, object, str)},
+        **{"NaN": np.nan, "Inf": np.inf, "infty": np.inf, "NINF": -np.inf, "math": math, "mat": np.asmatrix},
+        **{"float_": np.float64, "string_": np.bytes_, "unicode_": np.str_, "asscalar": np.ndarray.item},
+        **{
+            "product": np.prod,
+            "round_": np.round,
+            "alltrue": np.all,
+            "row_stack": np.vstack,
+            "in1d": np.isin,
+        },
+        "asfarray": functools.partial(np.asarray, dtype=float),
+    },
+    np.lib: {"pad": np.pad},
+    Image: {"ANTIALIAS": Image.Resampling.LANCZOS, "CUBIC": Image.Resampling.BICUBIC},
+    collections: {
+        name: getattr(collections.abc, name) for name in ("Iterable", "Mapping", "Sequence", "Callable")
+    },
+    urllib: {"urlretrieve": urllib.request.urlretrieve, "urlopen": urllib.request.urlopen},
     time: {"clock": time.perf_counter if sys.platform == "win32" else time.process_time},
 }
 RENAMED_KEYWORDS = {
@@ -64,17 +85,21 @@ class Session(session.Session):
     """Without a GPU, ops that are pinned to one run on the CPU."""
 
     def __init__(self, target: str = "", graph: tf.Graph = None, config: tf.ConfigProto = None) -> None:
-        own_config = tf.ConfigProto(allow_soft_placement=not target and not gpu.is_available())
-        own_config.MergeFrom(config or tf.ConfigProto())
+        own_config = session.copy_config(config)
+        own_config.allow_soft_placement |= not target and not gpu.is_available()
         super().__init__(target, graph, own_config)
 
     def plan_call(self, *arguments: Any, **options: Any) -> Any:
-        if self._is_local_cpu and any("GPU" in op.device for op in self.graph.get_operations()):
+        if (
+            not self._target
+            and not self.has_gpu
+            and any("GPU" in op.device for op in self.graph.get_operations())
+        ):
             _print_once("note: there is no GPU, so the ops that are pinned to one run on the CPU")
         return super().plan_call(*arguments, **options)
 
 
-class InteractiveSession(tf.InteractiveSession, Session):
+class InteractiveSession(session.InteractiveSession, Session):
     pass
 
 
@@ -82,7 +107,7 @@ def install_symbols() -> None:
     if not gpu.load_driver():  # otherwise the script may still set CUDA_VISIBLE_DEVICES
         gpu.is_available()  # now, while its logs can be filtered
     tf.disable_v2_behavior()
-    warnings.filterwarnings("ignore", r"`(tf|layer)\.\S+` is deprecated")
+    np.fromstring = functools.partial(_read_string, np.fromstring)
     for module, aliases in ALIASES.items():
         for name, value in aliases.items():
             vars(module).setdefault(name, value)
@@ -104,7 +129,8 @@ def _accept_old_form(function: Callable, old_parameters: tuple[str, ...]) -> Cal
         if old_parameters[0] == "axis":  # an integer is not valid there today
             is_old_form = bool(arguments) and isinstance(arguments[0], int) and "axis" not in keywords
         else:  # versions 1.0 to 1.15 allowed only keywords, and today the labels come first
-            is_old_form = sys._getframe(1).f_globals.get(USES_COMPAT_V1) is False
+            caller = sys._getframe(1).f_globals
+            is_old_form = USES_COMPAT not in caller and not libraries.is_installed(caller.get("__file__"))
         if not is_old_form:
             return function(*arguments, **keywords)
         for name, value in zip(old_parameters, arguments, strict=False):
@@ -119,7 +145,13 @@ def _redefine_flag(define: Callable, *arguments: Any, **keywords: Any) -> Any:
     keywords = {RENAMED_FLAG_KEYWORDS.get(name, name): value for name, value in keywords.items()}
     if (name := arguments[0] if arguments else keywords["name"]) in tf.flags.FLAGS:
         delattr(tf.flags.FLAGS, name)
+    arguments = tuple(value.item() if isinstance(value, np.generic) else value for value in arguments)
     return define(*arguments, **keywords)
+
+
+def _read_string(read_text: Callable, string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+    """NumPy has removed the binary mode of `fromstring`."""
+    return read_text(string, dtype, count, sep=sep) if sep else np.frombuffer(string, dtype, count).copy()
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """The training, validation and test splits, and their batches."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ VALIDATION_SIZE = 5000
 
 
 class DataSet:
-    """One split, with the signatures of TensorFlow 1.15's. Only the batches are shuffled, never `images`.
+    """One split, with the signatures of TensorFlow 1.15's. As there, `next_batch` reorders `images`.
 
     Tutorials assign to `_images`, `_labels`, `_num_examples`, `_epochs_completed` and `_index_in_epoch`,
     so those names keep their meaning.
@@ -35,15 +34,30 @@ class DataSet:
         if len(images) != len(labels):
             raise ValueError(f"there are {len(images)} images but {len(labels)} labels")
         self._pixels = images.reshape(len(images), np.prod(images.shape[1:])) if reshape else images
-        self._labels, self._num_examples = labels, len(images)
-        self._seed = seed
-        self._order, self._order_key = np.arange(0), (-1, 0)
+        self._stored = {
+            "labels": labels
+        }  # and "images" from their first use: floats take four times the memory
+        self._num_examples, self._seed = len(images), seed
+        self._order_key = (-1, 0)  # the epoch and the size of the last shuffle
+        self._pending_rows: np.ndarray | None = None  # a shuffle, until `images` or `labels` is used
+        self._original_rows = np.arange(len(images))  # of each stored row
         self.seek(0)
 
-    @cached_property
-    def _images(self) -> np.ndarray:
-        """Created on first use: floats take four times the memory, and training needs only batches."""
-        return self._convert_pixels(self._pixels)
+    def _get_array(self, name: str) -> np.ndarray:
+        self._apply_shuffle()
+        if name not in self._stored:
+            self._stored[name] = self._convert_pixels(self._pixels)
+        return self._stored[name]
+
+    def _set_array(self, name: str, values: np.ndarray) -> None:
+        self._apply_shuffle()
+        self._stored[name] = values
+
+    def _apply_shuffle(self) -> None:
+        if (rows := self._pending_rows) is not None:
+            self._stored = {name: np.take(values, rows, axis=0) for name, values in self._stored.items()}
+            self._pixels = self._pixels if "images" in self._stored else self._pixels[rows]
+            self._original_rows, self._pending_rows = self._original_rows[rows], None
 
     def _convert_pixels(self, pixels: np.ndarray) -> np.ndarray:
         if self._dtype == np.uint8:
@@ -55,8 +69,12 @@ class DataSet:
         images *= np.float32(1 / 255)
         return images
 
-    images = property(lambda self: self._images, lambda self, images: setattr(self, "_images", images))
-    labels = property(lambda self: self._labels, lambda self, labels: setattr(self, "_labels", labels))
+    images = _images = property(
+        lambda self: self._get_array("images"), lambda self, x: self._set_array("images", x)
+    )
+    labels = _labels = property(
+        lambda self: self._get_array("labels"), lambda self, x: self._set_array("labels", x)
+    )
     num_examples = property(
         lambda self: self._num_examples, lambda self, n: setattr(self, "_num_examples", n)
     )
@@ -82,32 +100,35 @@ class DataSet:
         check_not_fake(fake_data)
         if batch_size < 1 or self._num_examples == 0:
             raise ValueError(f"cannot take a batch of {batch_size} from {self._num_examples} examples")
-        indices = self._take_epoch_indices(batch_size, shuffle)
-        while len(indices) < batch_size:
-            indices = np.concatenate([indices, self._take_epoch_indices(batch_size - len(indices), shuffle)])
-        return self.take(indices)
+        images, labels = self._take_from_epoch(batch_size, shuffle)
+        while len(images) < batch_size:
+            more_images, more_labels = self._take_from_epoch(batch_size - len(images), shuffle)
+            images, labels = np.concatenate([images, more_images]), np.concatenate([labels, more_labels])
+        return images, labels
 
     def take(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The images and labels at `indices`. Unlike `images[indices]`, it converts only those to floats."""
-        labels = np.asarray(self._labels).take(indices, axis=0)
-        if "_images" in vars(self):  # the caller may have changed them
-            return np.asarray(self._images).take(indices, axis=0), labels
-        return self._convert_pixels(self._pixels.take(indices, axis=0)), labels
+        rows = indices if self._pending_rows is None else self._pending_rows[indices]
+        labels = np.asarray(self._stored["labels"]).take(rows, axis=0)
+        if "images" in self._stored:  # the caller may have changed them
+            return np.asarray(self._stored["images"]).take(rows, axis=0), labels
+        return self._convert_pixels(self._pixels.take(rows, axis=0)), labels
 
-    def _take_epoch_indices(self, max_count: int, shuffle: bool) -> np.ndarray:
+    def _take_from_epoch(self, max_count: int, shuffle: bool) -> tuple[np.ndarray, np.ndarray]:
         if self._index_in_epoch >= self._num_examples:
             self._epochs_completed, self._index_in_epoch = self._epochs_completed + 1, 0
-        epoch, start = self._epochs_completed, self._index_in_epoch
-        if start == 0 or self._order_key != (epoch, self._num_examples):
-            self._order, self._order_key = np.arange(self._num_examples), (epoch, self._num_examples)
-            if shuffle:  # the order depends on the seed and the epoch alone, so that `seek` works
-                if self._seed is None:  # as in the original, `np.random.seed` then decides the order
-                    self._seed = np.random.randint(2**31)
-                seed = np.random.SeedSequence(self._seed, spawn_key=[epoch])
-                np.random.default_rng(seed).shuffle(self._order)
-        indices = self._order[start : start + max_count]
-        self._index_in_epoch += len(indices)
-        return indices
+        epoch, start, count = self._epochs_completed, self._index_in_epoch, self._num_examples
+        if shuffle and (start == 0 or self._order_key != (epoch, count)):
+            if self._seed is None:  # as in the original, `np.random.seed` then decides the order
+                self._seed = np.random.randint(2**31)
+            if len(self._original_rows) != count:
+                self._apply_shuffle()
+                self._original_rows = np.arange(count)
+            # The order depends on the seed and the epoch alone, so that `seek` works.
+            rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=[epoch]))
+            self._pending_rows = np.argsort(self._original_rows)[rng.permutation(count)]
+        self._order_key, self._index_in_epoch = (epoch, count), min(start + max_count, count)
+        return self.take(np.arange(start, self._index_in_epoch))
 
 
 class Datasets(NamedTuple):

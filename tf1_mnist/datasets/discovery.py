@@ -75,6 +75,13 @@ def load_bundled() -> Contents:
     return load_directory(BUNDLED)
 
 
+def find_bundled_file(url: str) -> Path | None:
+    """The bundled copy, if `url` names one of MNIST's four files."""
+    directory, _, name = url.partition("?")[0].rpartition("/")
+    is_mnist = directory.rstrip("/").lower().endswith("/mnist") and "fashion" not in directory.lower()
+    return BUNDLED / name if is_mnist and name in [f"{file}.gz" for file in FILES.values()] else None
+
+
 def has_data(directory: Path) -> bool:
     """Whether anything in it looks like MNIST, in any format."""
     return any(

@@ -5,9 +5,9 @@ import hashlib
 import math
 import struct
 import zlib
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +27,12 @@ class IdxFile(NamedTuple):
     sha256: str  # of the decompressed bytes
 
 
-def read_file(path: Path, kind: str) -> IdxFile:
+def read_file(source: Any, kind: str) -> IdxFile:
     """Read "images" or "labels". The first bytes, not the suffix, say whether the file is compressed."""
+    is_open = hasattr(source, "read")
+    path = Path(getattr(source, "name", "the file") if is_open else source)
     try:
-        with path.open("rb") as file:
+        with BufferedReader(BytesIO(source.read())) if is_open else path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
             return IdxFile(path, *_parse_stream(stream, kind))
     except UserError as error:

@@ -12,9 +12,9 @@ MIN_PARALLEL_MACS = 4_000_000  # in a smaller call, waking a thread costs more t
 FEED_SCOPE = "tf1_mnist_feed"
 UPDATE_OP_TYPES = re.compile(r"(Resource)?((Sparse)?Apply|Scatter(?!Nd$))|Assign")
 GRADIENT_OP_TYPES = re.compile(r"Grad(V\d)?$|BackpropFilter$")
-# Captures the name of the op that is differentiated.
-GRADIENT_SCOPE = re.compile(r"(?:^|/)gradients(?:_\d+)?/(?:(.+?)_grad(?:_\d+)?/)?")
+GRADIENT_SCOPE = re.compile(r"(?:^|/)gradients(?:_\d+)?/")
 FUNCTION_CALL_SUFFIXES = ("While", "If", "Case", "PartitionedCall")
+SHAPE_TYPES = ("Shape", "ShapeN")
 LOOP_TYPES = ("Enter", "RefEnter", "Exit", "NextIteration", "LoopCond")
 CONV_GRADIENT_TYPES = ("Conv2DBackpropInput", "Conv2DBackpropFilter")
 
@@ -75,6 +75,11 @@ def is_update(op: tf.Operation) -> bool:
 
 def is_variable(op: tf.Operation) -> bool:
     return op.type in ("VariableV2", "VarHandleOp")
+
+
+def has_side_effects(op: tf.Operation) -> bool:
+    reads_variable = is_variable(op) or op.type == "ReadVariableOp"
+    return is_update(op) or (op.op_def.is_stateful and not reads_variable)
 
 
 def is_gradient(op: tf.Operation) -> bool:

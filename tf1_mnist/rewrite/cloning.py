@@ -25,6 +25,7 @@ class Rewrite:
     original_ops: list[tf.Operation]  # sorted topologically
     replacements: dict[str, tf.Tensor] = field(default_factory=dict)  # by tensor name
     removed_ops: set[tf.Operation] = field(default_factory=set)  # control edges from these are dropped
+    added_controls: dict[tf.Operation, set[tf.Operation]] = field(default_factory=dict)
     replaced_names: list[str] = field(default_factory=list)  # of the forward ops that have a fast layer
 
     @property
@@ -45,7 +46,8 @@ class Rewrite:
         return replacement.inputs[0].op if replacement.type == "Transpose" else replacement
 
     def get_control_inputs(self, op: tf.Operation) -> list[tf.Operation]:
-        return [self.resolve_op(control) for control in op.control_inputs if control not in self.removed_ops]
+        kept = [self.resolve_op(control) for control in op.control_inputs if control not in self.removed_ops]
+        return [*kept, *sorted(self.added_controls.get(op, ()), key=lambda control: control.name)]
 
     def get_dependencies(self, op: tf.Operation) -> list[tf.Operation]:
         return [*(self.resolve_tensor(tensor).op for tensor in op.inputs), *self.get_control_inputs(op)]
@@ -73,7 +75,7 @@ def clone_call(graph: tf.Graph, feeds: tuple[str, ...], rewrite: Rewrite) -> Clo
     fetches = [rewrite.resolve_tensor(scratch.get_tensor_by_name(name)) for name in call.fetches]
     targets = [rewrite.resolve_op(scratch.get_operation_by_name(name)) for name in call.targets]
     ops = rewrite.sort_live_ops()
-    if any(map(_has_side_effects, set(rewrite.original_ops).difference(ops))):
+    if any(map(analysis.has_side_effects, set(rewrite.original_ops).difference(ops))):
         raise NotCloneableError
     changed_ops, constant_feeds = _find_changed_ops(graph, rewrite, ops)
 
@@ -98,10 +100,14 @@ def clone_call(graph: tf.Graph, feeds: tuple[str, ...], rewrite: Rewrite) -> Clo
         with graph.name_scope(SCOPE), graph.name_scope("call"):
             for op in filter(changed_ops.__contains__, ops):
                 inputs = [get_tensor(rewrite.resolve_tensor(tensor)) for tensor in op.inputs]
-                with graph.control_dependencies(list(map(get_op, rewrite.get_control_inputs(op)))):
-                    attributes = matching.get_public_attributes(op)
-                    dtypes = [tensor.dtype for tensor in op.inputs]
+                attributes, dtypes = (
+                    matching.get_public_attributes(op),
+                    [tensor.dtype for tensor in op.inputs],
+                )
+                with graph.device(op.device):
                     copies[op] = graph.create_op(op.type, inputs, None, dtypes, op.name, attributes)
+                # Not `control_dependencies`, which sets an attribute on the original ops.
+                copies[op]._add_control_inputs(list(map(get_op, rewrite.get_control_inputs(op))))
     cloned_call = Call(
         tuple(get_tensor(fetch).name for fetch in fetches),
         tuple(get_op(target).name for target in targets),
@@ -147,11 +153,6 @@ def _find_changed_ops(
 def find_conditional_ops(ops: list[tf.Operation]) -> set[tf.Operation]:
     """The ops inside a `tf.cond`."""
     return analysis.find_descendants(ops, lambda op: op.type in ("Switch", "RefSwitch"), until="Merge")
-
-
-def _has_side_effects(op: tf.Operation) -> bool:
-    reads_variable = analysis.is_variable(op) or op.type == "ReadVariableOp"
-    return analysis.is_update(op) or (op.op_def.is_stateful and not reads_variable)
 
 
 def _is_seeded(op: tf.Operation) -> bool:

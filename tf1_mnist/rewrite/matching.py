@@ -22,7 +22,6 @@ MONOTONIC_ACTIVATIONS = (
     "Softplus",
     "Softsign",
 )
-SHAPE_TYPES = ("Shape", "ShapeN")
 CONV_ATTRIBUTES = ("strides", "padding", "dilations", "data_format")
 
 
@@ -187,7 +186,7 @@ def _is_self_contained(layer: ConvLayer, roots: Collection[tf.Operation]) -> boo
     members = {*inner_ops, layer.chain[-1], *(op for _, op in layer.gradients)}
     consumers = {consumer for op in inner_ops for consumer in op.outputs[0].consumers()}
     for op in layer.output.graph.get_operations():
-        if op in consumers and op not in members and op.type not in SHAPE_TYPES:
+        if op in consumers and op not in members and op.type not in analysis.SHAPE_TYPES:
             return False
         if not inner_ops.isdisjoint(op.control_inputs) and not is_gate(op):
             return False

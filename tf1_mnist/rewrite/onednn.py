@@ -34,7 +34,13 @@ def find_faulty_function_op(graph: tf.Graph, ops: list[tf.Operation]) -> str | N
     return None
 
 
-def find_faulty_op(graph: tf.Graph, ops: list[tf.Operation]) -> str | None:
+def select_cpu_ops(ops: list[tf.Operation], has_gpu: bool) -> list[tf.Operation]:
+    """With a GPU, only a convolution that is pinned to the CPU runs there."""
+    return [op for op in ops if not has_gpu or "cpu" in op.device.lower()]
+
+
+def find_faulty_op(graph: tf.Graph, ops: list[tf.Operation], has_gpu: bool) -> str | None:
+    ops = select_cpu_ops(ops, has_gpu)
     return next((op.name for op in ops if is_faulty_op(op)), None) or find_faulty_function_op(graph, ops)
 
 

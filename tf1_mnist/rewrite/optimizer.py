@@ -6,7 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from tf1_mnist.import_tf import tf
-from tf1_mnist.rewrite import analysis, cloning, onednn, passes
+from tf1_mnist.rewrite import analysis, cloning, onednn, ordering, passes
 from tf1_mnist.rewrite.analysis import Call, Shape
 from tf1_mnist.rewrite.cloning import Clone
 
@@ -23,6 +23,7 @@ class CallSummary(NamedTuple):
     is_optimizable: bool
     is_training: bool
     has_convolution: bool
+    has_race: bool  # nothing orders a variable's update and one of its reads
     faulty_op_name: str | None
     fixed_macs: int
     macs_per_example: int
@@ -31,7 +32,7 @@ class CallSummary(NamedTuple):
 class CloneKey(NamedTuple):
     call: Call
     feed_shapes: tuple[Shape, ...] | None  # None for a clone that accepts any
-    replace_layers: bool  # False only works around oneDNN
+    replace_layers: bool  # False only works around oneDNN, and orders reads before updates
 
 
 class CallPlan(NamedTuple):
@@ -52,22 +53,22 @@ class CallOptimizer:
         self.thresholds = passes.Thresholds()
         self.clones: dict[CloneKey, Clone | None] = {}  # None for a failed attempt
         self.training_replacements: list[str] = []  # in the training call that was planned last
-        self._summaries: dict[Call, CallSummary] = {}
+        self._summaries: dict[tuple[Call, bool], CallSummary] = {}
         self._run_counts: Counter[tuple[Call, tuple[Shape, ...]]] = Counter()
         self._lock = threading.Lock()
 
     def plan_call(
-        self, graph: tf.Graph, call: Call, feed_shapes: tuple[Shape, ...], optimize: bool
+        self, graph: tf.Graph, call: Call, feed_shapes: tuple[Shape, ...], optimize: bool, has_gpu: bool
     ) -> CallPlan:
         with self._lock:
-            if call not in self._summaries:
-                self._summaries[call] = _summarize_call(graph, call)
-            summary = self._summaries[call]
+            if (call, has_gpu) not in self._summaries:
+                self._summaries[call, has_gpu] = _summarize_call(graph, call, has_gpu)
+            summary = self._summaries[call, has_gpu]
             batch_size = max((shape[0] for shape in feed_shapes if shape), default=DEFAULT_BATCH_SIZE)
             mac_count = summary.fixed_macs + summary.macs_per_example * batch_size
             candidates = []
             is_large = mac_count >= self.thresholds.min_parallel_macs
-            if optimize and summary.is_optimizable and (summary.is_training or is_large):
+            if optimize and not has_gpu and summary.is_optimizable and (summary.is_training or is_large):
                 candidates.append(CloneKey(call, feed_shapes, replace_layers=True))
             if summary.has_convolution and batch_size == 1 and onednn.is_enabled():
                 candidates.append(CloneKey(call, feed_shapes, replace_layers=False))
@@ -77,9 +78,9 @@ class CallOptimizer:
             max_attempts = MAX_ATTEMPTS if is_repeated else MAX_FIRST_RUN_ATTEMPTS
             allowed = [key for key in candidates if key in self.clones or len(self.clones) < max_attempts]
             clone = next(filter(None, (self._get_clone(graph, key) for key in allowed)), None)
-            if summary.faulty_op_name and not clone:
+            if (summary.faulty_op_name or summary.has_race) and not clone:
                 clone = self._get_clone(graph, CloneKey(call, None, replace_layers=False))
-                if not clone:
+                if summary.faulty_op_name and not clone:
                     raise onednn.create_error(summary.faulty_op_name)
             if summary.is_training and mac_count:
                 self.training_replacements = clone.replaced_names if clone else []
@@ -94,7 +95,7 @@ class CallOptimizer:
         return self.clones[key]
 
 
-def _summarize_call(graph: tf.Graph, call: Call) -> CallSummary:
+def _summarize_call(graph: tf.Graph, call: Call, has_gpu: bool) -> CallSummary:
     """Training and inference are optimizable. A call that only computes gradients is not."""
     ops = analysis.find_needed_ops(graph, call)
     lacks_feed = any(op.type == "Placeholder" and op.outputs[0].name not in call.feeds for op in ops)
@@ -105,8 +106,9 @@ def _summarize_call(graph: tf.Graph, call: Call) -> CallSummary:
     return CallSummary(
         is_optimizable=single_macs > 0 and not (lacks_feed or has_loop or only_differentiates),
         is_training=has_gradient and has_update,
-        has_convolution=any(op.type == "Conv2D" for op in ops),
-        faulty_op_name=onednn.find_faulty_op(graph, ops),
+        has_convolution=any(op.type == "Conv2D" for op in onednn.select_cpu_ops(ops, has_gpu)),
+        has_race=has_gradient and not has_loop and not lacks_feed and ordering.has_race(graph, call, ops),
+        faulty_op_name=onednn.find_faulty_op(graph, ops, has_gpu),
         fixed_macs=fixed_macs,
         macs_per_example=single_macs - fixed_macs,
     )
@@ -125,6 +127,8 @@ def _build_clone(graph: tf.Graph, key: CloneKey, thresholds: passes.Thresholds) 
             return None
         passes.replace_faulty_gradients(rewrite)
         passes.replace_single_image_convs(rewrite)
-        passes.remove_unused_gradients(rewrite)
-        passes.fold_shape_ops(rewrite)
+        if key.feed_shapes is not None:
+            passes.remove_unused_gradients(rewrite)
+            passes.fold_shape_ops(rewrite)
+    ordering.order_reads_and_updates(rewrite)
     return cloning.clone_call(graph, key.call.feeds, rewrite)

@@ -172,7 +172,7 @@ def replace_faulty_gradients(rewrite: Rewrite) -> None:
         if op.outputs[0].name not in rewrite.replacements:
             if op.outputs[0].shape[:2].num_elements() != 1:  # the kernel size is not static
                 raise cloning.NotCloneableError
-            with tf.control_dependencies(op.control_inputs):
+            with tf.control_dependencies(op.control_inputs), tf.device(op.device):
                 rewrite.replacements[op.outputs[0].name] = onednn.build_safe_gradient(op)
 
 
@@ -180,7 +180,7 @@ def replace_single_image_convs(rewrite: Rewrite) -> None:
     for op in rewrite.original_ops:
         if onednn.is_single_image_conv(op) and op not in rewrite.removed_ops:
             if op.outputs[0].name not in rewrite.replacements:
-                with tf.control_dependencies(op.control_inputs):
+                with tf.control_dependencies(op.control_inputs), tf.device(op.device):
                     rewrite.replacements[op.outputs[0].name] = onednn.build_two_image_conv(op)
 
 
@@ -202,7 +202,7 @@ def fold_shape_ops(rewrite: Rewrite) -> None:
         if op in conditional_ops or not op.inputs or not op.inputs[0].shape.is_fully_defined():
             continue
         x = op.inputs[0]
-        if op.type in matching.SHAPE_TYPES:
+        if op.type in analysis.SHAPE_TYPES:
             for tensor, shape in zip(op.inputs, op.outputs, strict=True):
                 if tensor.shape.is_fully_defined():
                     rewrite.replacements[shape.name] = tf.constant(tensor.shape.as_list(), shape.dtype)

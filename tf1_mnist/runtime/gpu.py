@@ -12,29 +12,44 @@ from tf1_mnist.import_tf import filter_startup_logs, tf
 from tensorflow.python.client.session import Session  # as_tf1 rebinds tf.Session
 from tensorflow.python.framework import config as tf_config  # the public API cannot turn determinism off
 
-MIN_COMPUTE_CAPABILITY = 6  # TensorFlow's wheels dropped Maxwell (5.x) in 2.17
-CU_COMPUTE_CAPABILITY_MAJOR = 75  # from cuda.h
+# Compute capabilities. TensorFlow lists older GPUs too, but its wheel has no kernels for them.
+MIN_CAPABILITY = (5, 0) if tf.__version__.startswith("2.16.") else (6, 0)
+MIN_CUDNN_9_11_CAPABILITY, MAX_PRECOMPILED_CAPABILITY = (7, 5), (9, 0)
 
 # Memory growth for anything that uses the GPU before one of our sessions does.
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
-def enable_memory_growth(config: tf.ConfigProto) -> None:
-    """Otherwise the process allocates nearly all GPU memory at once."""
+def configure_devices(config: tf.ConfigProto) -> None:
+    """Without memory growth, the process allocates nearly all GPU memory at once."""
     if not config.gpu_options.per_process_gpu_memory_fraction:
         config.gpu_options.allow_growth = True
+    if not is_available():
+        config.device_count["GPU"] = 0
 
 
 @cache
-def is_available() -> bool:
-    """Not evaluated on import, because a script may set CUDA_VISIBLE_DEVICES after its imports."""
+def get_capabilities() -> list[tuple[int, int]]:
+    """Hides the GPUs that are too old. Not run on import: a script may then set CUDA_VISIBLE_DEVICES."""
     with filter_startup_logs():
-        found = bool(tf.config.list_physical_devices("GPU"))  # allocates no GPU memory
-        if not found:  # some versions log their first session too
+        devices = tf.config.get_visible_devices("GPU")  # allocates no GPU memory
+        details = map(tf.config.experimental.get_device_details, devices)
+        capabilities = [item.get("compute_capability", MAX_PRECOMPILED_CAPABILITY) for item in details]
+        usable = [
+            device for device, level in zip(devices, capabilities, strict=True) if level >= MIN_CAPABILITY
+        ]
+        if usable != devices:
+            tf.config.set_visible_devices(usable, "GPU")
+        if not devices:  # some versions log their first session too
             config = tf.ConfigProto(inter_op_parallelism_threads=1, use_per_session_threads=True)
+            config.device_count["GPU"] = 0
             with tf.Graph().as_default(), Session(config=config) as sess:
                 sess.run(tf.no_op())
-    return found
+    return capabilities
+
+
+def is_available() -> bool:
+    return bool(get_capabilities() and tf.config.get_visible_devices("GPU"))
 
 
 def load_driver() -> ctypes.CDLL | None:
@@ -45,16 +60,21 @@ def load_driver() -> ctypes.CDLL | None:
 
 
 def get_setup_hint() -> str | None:
-    """Why TensorFlow does not use a GPU that NVIDIA's driver reports. TensorFlow's own log is filtered."""
-    if is_available() or not tf.test.is_built_with_cuda():
+    """What TensorFlow would say about the GPU in its log, which is filtered."""
+    if not (capabilities := get_capabilities()):
+        driver = tf.test.is_built_with_cuda() and not tf.config.list_physical_devices("GPU") and load_driver()
+        if driver and driver.cuInit(0) == 0:  # it fails if there is no GPU
+            return 'the GPU needs the CUDA libraries: pip install "tensorflow[and-cuda]"'
         return None
-    if not (driver := load_driver()) or driver.cuInit(0) != 0:  # cuInit fails if there is no GPU
-        return None
-    major = ctypes.c_int()
-    driver.cuDeviceGetAttribute(ctypes.pointer(major), CU_COMPUTE_CAPABILITY_MAJOR, 0)
-    if major.value < MIN_COMPUTE_CAPABILITY:
-        return f"the GPU has compute capability {major.value}.x; TensorFlow 2.17 and later need 6.0 or higher"
-    return 'the GPU needs the CUDA libraries: pip install "tensorflow[and-cuda]"'
+    capability = max(capabilities)
+    subject = "the GPU has compute capability {}.{}".format(*capability)
+    if capability < MIN_CAPABILITY:
+        return f"{subject}; this TensorFlow needs {MIN_CAPABILITY[0]}.0 or higher, so it uses the CPU"
+    if capability < MIN_CUDNN_9_11_CAPABILITY:
+        return f'{subject}; if a convolution fails, run: pip install "nvidia-cudnn-cu12<9.11"'
+    if capability > MAX_PRECOMPILED_CAPABILITY:
+        return f"{subject}; TensorFlow compiles its kernels on first use, which can take 30 minutes"
+    return None
 
 
 @contextmanager
@@ -66,7 +86,7 @@ def use_deterministic_float32() -> Iterator[None]:
     """
     with ExitStack() as undo:
         if is_available():
-            if not tf_config.is_op_determinism_enabled():
+            if "TF_DETERMINISTIC_OPS" not in os.environ and not tf_config.is_op_determinism_enabled():
                 undo.callback(tf_config.disable_op_determinism)
                 tf_config.enable_op_determinism()
             was_enabled = tf_config.tensor_float_32_execution_enabled()

@@ -15,6 +15,7 @@ from tf1_mnist.runtime.threads import ThreadPolicy
 
 # isort: split
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
+from tensorflow.python.eager import context
 
 Executor = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
@@ -36,15 +37,14 @@ class Session(tf.Session):
     def __init__(self, target: str = "", graph: tf.Graph = None, config: tf.ConfigProto = None) -> None:
         graph = graph or tf.get_default_graph()
         self._optimizer = get_optimizer(graph)
-        self._is_local_cpu = not target and not gpu.is_available()
         self._validated_calls: dict[tuple, ValidatedCall] = {}
         self._executors: dict[tuple[Call, tuple[Shape, ...]], Executor] = {}
         self._callables: dict[bytes, Callable] = {}
         self._policy: ThreadPolicy | None = None  # None leaves the threads to TensorFlow and the user
-        own_config = tf.ConfigProto()
-        own_config.MergeFrom(config or tf.ConfigProto())
-        gpu.enable_memory_growth(own_config)
-        if self._is_local_cpu and not threads.has_user_settings(own_config):
+        own_config = copy_config(config)
+        gpu.configure_devices(own_config)
+        self.has_gpu = own_config.device_count.get("GPU", 1) > 0
+        if not target and not self.has_gpu and not threads.has_user_settings(own_config):
             expects_clones = self._should_optimize() and not graph.finalized
             self._policy = ThreadPolicy.INTER_OP if expects_clones else ThreadPolicy.INTRA_OP
             threads.configure_pools(own_config, self._policy)
@@ -76,7 +76,7 @@ class Session(tf.Session):
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> Any:
         """A partial run always uses the original ops."""
-        if op_name := onednn.find_faulty_op(self.graph, self.graph.get_operations()):
+        if op_name := onednn.find_faulty_op(self.graph, self.graph.get_operations(), self.has_gpu):
             raise onednn.create_error(op_name)
         return super().partial_run_setup(fetches, feeds)
 
@@ -90,9 +90,8 @@ class Session(tf.Session):
 
     def plan_call(self, call: Call, feed_shapes: tuple[Shape, ...], optimize: bool = True) -> CallPlan:
         """How the call runs. The first time, this may add its clone to the graph."""
-        if not self._is_local_cpu:
-            return CallPlan(None, 0)
-        return self._optimizer.plan_call(self.graph, call, feed_shapes, optimize and self._should_optimize())
+        optimize = optimize and not self._target and self._should_optimize()
+        return self._optimizer.plan_call(self.graph, call, feed_shapes, optimize, self.has_gpu)
 
     def _remember_call(self, key: tuple, fetches: list[Any], feeds: list[Any], shapes: list[Any]) -> None:
         targets = [fetch for fetch in fetches if isinstance(fetch, tf.Operation)]
@@ -125,7 +124,7 @@ class Session(tf.Session):
         return super()._do_run(handle, targets, fetches, feed_dict, options, run_metadata)
 
     def _make_callable_from_options(self, options: CallableOptions) -> Callable:
-        """tf-keras trains through this method. It gets the original ops, but for oneDNN's faulty gradient."""
+        """tf-keras trains through this method. It gets no replaced layers."""
         elements = (
             [self.graph.as_graph_element(name) for name in names]
             for names in (options.fetch, options.target, options.feed)
@@ -163,6 +162,15 @@ class Session(tf.Session):
 
 class InteractiveSession(tf.InteractiveSession, Session):
     """A `tf.InteractiveSession`, the default for `.eval()` and `.run()`, that is also our `Session`."""
+
+    def __init__(self, target: str = "", graph: tf.Graph = None, config: tf.ConfigProto = None) -> None:
+        super().__init__(target, graph, copy_config(config))
+
+
+def copy_config(config: tf.ConfigProto | None) -> tf.ConfigProto:
+    """As in `tf.Session`, the default has the settings of `tf.config`."""
+    gpu.get_capabilities()  # it may hide a GPU
+    return tf.ConfigProto.FromString((config or context.context().config).SerializeToString())
 
 
 def _raise_with_original_names(error: tf.errors.OpError, original_names: dict[str, str]) -> NoReturn:

@@ -14,7 +14,6 @@ THREAD_VARIABLES = {"TF_NUM_INTEROP_THREADS", "TF_NUM_INTRAOP_THREADS"}
 
 
 class ThreadPolicy(Enum):
-    SINGLE = auto()  # small ops: all run in the caller's thread
     INTER_OP = auto()  # independent branches: each core runs whole ops
     INTRA_OP = auto()  # a chain of large ops: the cores share each op
 
@@ -37,7 +36,7 @@ def configure_pools(config: tf.ConfigProto, policy: ThreadPolicy) -> None:
 
 
 def get_run_options(plan: CallPlan, session_policy: ThreadPolicy) -> tf.RunOptions:
-    """Fast layers use the inter-op pool. Original ops run in the caller's thread."""
+    """Fast layers use the inter-op pool. Original ops, unless of middle size, run in the caller's thread."""
     if plan.clone and plan.clone.replaced_names:
         return tf.RunOptions()
     options = tf.RunOptions(inter_op_thread_pool=CALLER_THREAD)

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from tf1_mnist.errors import UserError
-from tf1_mnist.import_tf import tf
+from tf1_mnist.import_tf import TF_KERAS_HINT, tf
 from tf1_mnist.runtime import gpu
 from tf1_mnist.storage import directory, records
 from tf1_mnist.terminal import signals
@@ -65,4 +65,12 @@ def run_once(experiment: Experiment, cli_options: Settings, resume: bool) -> Fin
             if "OOM" not in error.message:
                 raise
             raise UserError("TensorFlow ran out of memory; start again with a smaller batch size") from None
+        except tf.errors.UnimplementedError as error:
+            if "determinis" not in error.message.lower():
+                raise
+            raise UserError("an op has no deterministic GPU kernel; set TF_DETERMINISTIC_OPS=0") from None
+        except AttributeError as error:
+            if "with Keras 3" not in str(error):
+                raise
+            raise UserError(f"tf.layers and RNN cells need tf-keras; {TF_KERAS_HINT}") from None
         return FinishedRun(**asdict(run.result), folder=run_dir) if run.result else None

@@ -19,6 +19,7 @@ def check_batch_memory(fetches: list[tf.Tensor], batch_size: int) -> None:
 
 def check_gradients(sess: tf.Session) -> None:
     """Only our session replaces the gradient that oneDNN computes wrongly."""
-    if not isinstance(sess, session.Session) and not gpu.is_available():
-        if op_name := onednn.find_faulty_op(sess.graph, sess.graph.get_operations()):
+    if not isinstance(sess, session.Session):
+        has_gpu = gpu.is_available() and sess._config.device_count.get("GPU", 1) > 0
+        if op_name := onednn.find_faulty_op(sess.graph, sess.graph.get_operations(), has_gpu):
             raise onednn.create_error(op_name)
