@@ -1,9 +1,12 @@
 """MNIST digits rendered into the forms in which people make their own. None is a real photograph."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
 from PIL import ExifTags, Image, ImageFilter, ImageOps
 
 Random = np.random.Generator
@@ -143,6 +146,30 @@ def render_rotated_by_exif(digit: np.ndarray, rng: Random) -> Image.Image:
     return image
 
 
+def render_plot(digit: np.ndarray, rng: Random) -> Image.Image:
+    """By matplotlib's `imshow`, in any color map. Half have axes, and some a color bar and a title."""
+    figure = Figure()
+    axes = figure.subplots()
+    common_maps = ["viridis", "gray", "binary", "jet", "hot", "Blues"]
+    color_map = rng.choice(common_maps if rng.random() < 0.5 else sorted(colormaps))
+    plotted = axes.imshow(digit, cmap=str(color_map))
+    if rng.random() < 0.5:
+        axes.set_axis_off()
+    elif rng.random() < 0.3:
+        figure.colorbar(plotted)
+        axes.set_title("sample 12")
+    figure.savefig(file := io.BytesIO())
+    return Image.open(file)
+
+
+def render_bordered(digit: np.ndarray, rng: Random) -> Image.Image:
+    """Light on black in a white border, or the reverse."""
+    size = int(rng.choice([28, 112, 280]))
+    image = Image.fromarray(digit).resize((size, size), Image.Resampling.BICUBIC)
+    bordered = ImageOps.expand(image, int(rng.integers(2, size // 2)), 255)
+    return bordered if rng.random() < 0.5 else ImageOps.invert(bordered)
+
+
 def render_number(
     rows: Sequence[np.ndarray] | np.ndarray, rng: Random, gap: tuple[float, float] = (0.15, 0.6)
 ) -> Image.Image:
@@ -176,6 +203,8 @@ FORMS: dict[str, Callable[[np.ndarray, Random], Image.Image]] = {
     "ruled-paper.jpg": render_ruled_paper,
     "on-a-desk.jpg": render_on_a_desk,
     "rotated-by-exif.jpg": render_rotated_by_exif,
+    "plot.png": render_plot,
+    "bordered.png": render_bordered,
 }
 
 

@@ -5,13 +5,12 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-import tensorflow.compat.v1 as tf
-from helpers import ROOT, read_graph, read_json, run_python
+from helpers import ROOT, read_json, run_python
 
 from benchmarks import results
 from tf1_mnist import posts
 from tf1_mnist.datasets import discovery
-from tf1_mnist.storage import checkpoints, migration
+from tf1_mnist.storage import migration
 from tf1_mnist.training import options
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -96,27 +95,22 @@ def test_every_option_and_key_is_documented(train, call, tiny_data):
     assert [key for key in keys if f"`{key}`" not in read_page("runs.md")] == []
 
 
-def test_idx_recipe(mnist, tmp_path, monkeypatch):
+def test_npz_recipe(mnist, tmp_path, monkeypatch):
     arrays = [values[:9] for values in mnist[:4]]
     monkeypatch.chdir(tmp_path)
-    np.savez("mnist.npz", **dict(zip(["x_train", "y_train", "x_test", "y_test"], arrays, strict=True)))
-    exec(read_python_blocks("data.md"), {})
-    np.testing.assert_equal(discovery.load_directory(tmp_path / "my_data")[:4], arrays)
+    names = "train_images", "train_labels", "test_images", "test_labels"
+    exec(read_python_blocks("data.md"), dict(zip(names, arrays, strict=True)))
+    np.testing.assert_equal(discovery.load_directory(tmp_path / "my_data.npz")[:4], arrays)
 
 
 @pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter")
-def test_export_recipe(train, tiny_data, mnist, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_dir = train("cnn --steps 1 --data-dir", tiny_data, run_dir=tmp_path / "runs/first").run_dir
-    images = mnist.test_images[:1].reshape(1, 784) / np.float32(255)
-    with checkpoints.load_run(run_dir) as (sess, _):
-        expected = checkpoints.load_signature(run_dir).predict_probabilities(sess, images)
-    exec(read_python_blocks("runs.md"), namespace := {})
-    op_types = [node.op for node in namespace["frozen"].node]
-    assert op_types.count("Conv2D") == 2 and len(op_types) < 50 and "RandomUniform" not in op_types
-    assert "RandomUniform" in [node.op for node in read_graph(run_dir).node]
-    outputs = tf.lite.Interpreter("model.tflite").get_signature_runner()(images=images)
-    np.testing.assert_allclose(outputs["output"], expected, atol=1e-4)
+def test_exported_models_load_as_the_docs_show(train, call, tiny_data, tmp_path):
+    assert (
+        call("tf1_mnist.export", train("softmax --data-dir", tiny_data).run_dir, tmp_path / "exported").status
+        == 0
+    )
+    outcome = run_python("-c", read_python_blocks("export.md"), cwd=tmp_path)
+    assert outcome.out.splitlines()[-2:] == ["[7 2 1]"] * 2, outcome.err
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -11,6 +11,7 @@ from helpers import (
     read_op_types,
     read_variables,
     read_weights,
+    run_python,
     write_edited_script,
 )
 from PIL import Image
@@ -62,12 +63,15 @@ def unedited_losses(train, tiny_data):
 
 @pytest.mark.oldest
 @pytest.mark.parametrize("number", EFFECTS)
-def test_exercise_takes_effect_and_is_optimized(train, tiny_data, unedited_losses, tmp_path, number):
+def test_exercise_takes_effect_is_optimized_and_exports(
+    train, call, tiny_data, unedited_losses, tmp_path, number
+):
     path = write_exercise(number, tmp_path)
     outcome = train(path, *OPTIONS[path.name], *["--layers", 3] * (number == 10), "--data-dir", tiny_data)
     # Exercise 8 only draws, and exercise 12 keeps its only epoch.
     assert (outcome.result["test_loss"] == unedited_losses[path.name]) == (number in (8, 12))
     assert EFFECTS.keys() == EXERCISES.keys() and EFFECTS[number](outcome.run_dir)
+    assert call("tf1_mnist.export", outcome.run_dir, tmp_path).out.count("of the checkpoint's outputs") == 2
     if path.name != "softmax_mnist.py":
         (layers,) = re.findall(r"layers: fast \((.*)\)", outcome.out)
         assert len(layers.split()) == {3: 4, 12: 2}.get(number, 3)
@@ -113,3 +117,17 @@ def test_autoencoder_is_a_run(train, call, figures, small_data, mnist, tmp_path)
     assert table.out.split()[-2] == f"{loss:.4g}" and len(figures["a.png"].axes) == 1
     call("tf1_mnist.predict", outcome.run_dir, ROOT / "docs/seven.jpg").assert_error("no `correct`")
     assert train(path, "--steps", 1, "--data-dir", small_data, has_plots=True).result
+
+
+@pytest.mark.oldest
+def test_tf_layers_works_in_a_script(tiny_data, call, tmp_path):
+    layer = (
+        "batch_norm(h_fc1, training)",
+        "tf.layers.batch_normalization(h_fc1, training=training, momentum=0.9)",
+    )
+    command = write_exercise(7, tmp_path, layer), "--steps", 2, "--data-dir", tiny_data, "--run-dir", "run"
+    assert run_python(*command, cwd=tmp_path).err == ""
+    assert read_variables(tmp_path / "run")["batch_normalization/moving_mean"].any()
+    assert call("tf1_mnist.export", tmp_path / "run", tmp_path).status == 0
+    without = run_python(*command[:-1], "other", cwd=tmp_path, TF_USE_LEGACY_KERAS="0")
+    without.assert_error('pip install "tf-keras')

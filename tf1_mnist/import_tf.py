@@ -21,6 +21,7 @@ STARTUP_LOGS = re.compile(
     r"^WARNING: All log messages before absl::InitializeLog.*\n"
     r"|^(I\d{4}|[-\d]+ [:.\d]+: I) .*\n"
     r"|^.*(Unable to register cu(FFT|DNN|BLAS) factory|computation placer already registered).*\n"
+    r"|^(W0000 .*tf_tfl_flatbuffer_helpers|INFO: Created TensorFlow Lite).*\n"
     # No NVIDIA driver (303), or no GPU: the normal state of a CPU machine.
     r"|^.*failed call to cuInit.*(\(303\)|CUDA_ERROR_NO_DEVICE).*\n"
     r"(=== Source Location Trace.*\n(\S+:\d+\s*?\n)*\n?)?",

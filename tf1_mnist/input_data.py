@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tf1_mnist.datasets import dataset, discovery, idx
+from tf1_mnist.datasets.contents import HELD_OUT_NOTE
 from tf1_mnist.datasets.dataset import DataSet, Datasets, dense_to_one_hot  # noqa: F401
 from tf1_mnist.errors import UserError
 from tf1_mnist.terminal import console
@@ -26,7 +27,7 @@ def read_data_sets(
     seed: int | None = None,
     source_url: str | None = None,
 ) -> Datasets:
-    """Return `(train, validation, test)` from the IDX files in `train_dir`.
+    """Return `(train, validation, test)` from the data in `train_dir`.
 
     A directory with no data in it is first given the bundled MNIST files. Nothing is ever downloaded.
     """
@@ -39,6 +40,8 @@ def read_data_sets(
             )
         _copy_bundled_digits(directory)
     contents = discovery.load_directory(directory)
+    if contents.is_test_held_out:
+        print(HELD_OUT_NOTE)
     if not 0 <= validation_size <= len(contents.train_images):
         raise UserError(f"validation_size must be 0 to {len(contents.train_images)}, not {validation_size}")
     _apply_graph_seed(seed)
@@ -62,11 +65,11 @@ def maybe_download(filename: str, work_directory: str, source_url: str | None = 
 
 def extract_images(f: Any) -> np.ndarray:
     """[count, 28, 28, 1] uint8. `f` is an open file or a path."""
-    return idx.read_file(f, "images").values[..., None]
+    return idx.read_file(f, "images").copy()[..., None]
 
 
 def extract_labels(f: Any, one_hot: bool = False, num_classes: int = 10) -> np.ndarray:
-    labels = idx.read_file(f, "labels").values.astype(np.int64)
+    labels = idx.read_file(f, "labels").astype(np.int64)
     return dense_to_one_hot(labels, num_classes) if one_hot else labels
 
 
@@ -79,7 +82,7 @@ def _apply_graph_seed(seed: int | None) -> None:
 
 def _copy_bundled_digits(directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
-    for name in discovery.FILES.values():
+    for name in discovery.FILES:
         shutil.copyfile(discovery.BUNDLED / f"{name}.gz", directory / f"{name}.gz")
     console.SafeStream(sys.stdout).write(
         f"Copied the bundled MNIST digits into {directory}, which had no data.\n"

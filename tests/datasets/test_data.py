@@ -60,21 +60,19 @@ def test_emnist_is_transposed(tmp_path, arrays):
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("name", "hint"),
     [
-        "mnist.npz",
-        "train.csv",
-        "mnist.pkl.gz",
-        "train-0-of-1.parquet",
-        "a/3/1.png",
-        "qmnist-train-labels-idx2-int.gz",
+        ("mnist.pkl.gz", ".npz"),
+        ("qmnist-train-labels-idx2-int.gz", ".npz"),
+        ("mnist.zip", "unpack"),
+        ("mnist.npz", "again"),
     ],
 )
-def test_other_formats_are_rejected(train, tmp_path, name):
+def test_other_formats_are_rejected(train, tmp_path, name, hint):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_bytes(b"data")
-    train("softmax --data-dir", tmp_path).assert_error(name, '"Other formats" in docs/data.md')
-    with pytest.raises(ValueError, match="Other formats"):
+    train("softmax --data-dir", tmp_path).assert_error(name, hint)
+    with pytest.raises(ValueError, match=hint):
         input_data.read_data_sets(tmp_path)
 
 
@@ -100,7 +98,8 @@ CORRUPTIONS = {
     "is an archive": (IMAGES, lambda images, labels: b"PK\3\4" + bytes(40)),
     "contains labels, not images": (IMAGES, lambda images, labels: encode_idx(labels)),
     "contains 23 labels": (LABELS, lambda images, labels: encode_idx(labels[:-1])),
-    "contains the label 10": (LABELS, lambda images, labels: encode_idx(labels + 1)),
+    "contains the label 100": (LABELS, lambda images, labels: encode_idx(labels + 95)),
+    "with channels": (IMAGES, lambda images, labels: encode_idx(np.stack([images] * 3, -1))),
     "contains 20x28 images": (IMAGES, lambda images, labels: encode_idx(images[:, :20])),
     "claims 1,000,001 images": (IMAGES, lambda images, labels: struct.pack(">4I", 2051, 1_000_001, 28, 28)),
 }
@@ -125,7 +124,7 @@ def test_huge_header_allocates_nothing(tmp_path):
 
 
 def test_scripts_never_copy_bundled_data(train, tmp_path, arrays):
-    train("softmax --data_dir", tmp_path / "absent").assert_error("absent is not a directory")
+    train("softmax --data_dir", tmp_path / "absent").assert_error("absent does not exist")
     train("softmax --data_dir", tmp_path).assert_error(*IDX_NAMES)
     (write_data(tmp_path, *arrays) / LABELS).unlink()
     train("softmax --data_dir", tmp_path).assert_error(f"is missing {LABELS};")
@@ -168,7 +167,7 @@ def test_corrupted_files_are_decoded_exactly_or_rejected(tmp_path, arrays):
             data = data[: rng.integers(len(data))]
         path.write_bytes(data)
         try:
-            read = idx.read_file(path, kind).values
+            read = idx.read_file(path, kind)
         except UserError as error:
             assert str(error).startswith(str(path)) and "; " in str(error)
             outcomes.append("rejected")

@@ -199,7 +199,7 @@ def test_directories_wildcards_and_odd_names(call, tuned_run, mnist, tmp_path):
             [str(seven), "7"],
             [f"{directory}/a\\tb\\nc.png", "2"],
         ]
-    call(PREDICT, tuned_run.run_dir, tmp_path).assert_error("holds no images")
+    call(PREDICT, tuned_run.run_dir, tmp_path).assert_error("contains no images")
 
 
 def test_invalid_exif_and_corrupted_images(call, tuned_run, mnist, tmp_path):

@@ -28,10 +28,10 @@ ACTIVATIONS = [
 ]
 # Adam's first step is the gradient's sign, so a large epsilon keeps rounding noise small.
 OPTIMIZERS = [
-    lambda: tf.train.GradientDescentOptimizer(0.1),
-    lambda: tf.train.MomentumOptimizer(0.1, 0.9),
-    lambda: tf.train.AdamOptimizer(0.1, epsilon=0.1),
-    lambda: tf.train.RMSPropOptimizer(0.1),
+    lambda: tf.train.GradientDescentOptimizer(0.02),
+    lambda: tf.train.MomentumOptimizer(0.02, 0.9),
+    lambda: tf.train.AdamOptimizer(0.02, epsilon=0.1),
+    lambda: tf.train.RMSPropOptimizer(0.02),
 ]
 
 
@@ -45,7 +45,11 @@ def build_train_step(kind, loss, optimizer, is_ordered):
         gradients = [tf.clip_by_norm(gradient, 1.0) for gradient in gradients]
     pairs = list(zip(tf.tuple(gradients) if is_ordered else gradients, variables, strict=True))
     if kind == "assign":
-        return tf.group([variable.assign(variable - 0.1 * gradient) for gradient, variable in pairs])
+        updates = []
+        for gradient, variable in pairs:
+            with tf.control_dependencies([gradient]):  # so that this read follows any `halve_first`
+                updates.append(variable.assign(variable - 0.02 * gradient))
+        return tf.group(updates)
     return optimizer.apply_gradients(pairs)
 
 

@@ -1,1 +1,1 @@
-"""IDX files, their discovery, and batches. Only `augment` imports TensorFlow."""
+"""Data files, their discovery, and batches. Only `augment` imports TensorFlow."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tf1_mnist.datasets.discovery import Contents
+from tf1_mnist.datasets.contents import Contents
 from tf1_mnist.errors import UserError
 
 VALIDATION_SIZE = 5000
@@ -150,10 +150,11 @@ def split_contents(
     contents: Contents, validation_size: int, seed: int | None, one_hot: bool = True, **options: Any
 ) -> Datasets:
     """Validation is the first `validation_size` training images. `options` are for `DataSet`."""
+    class_count = max(10, 1 + int(max(contents.train_labels.max(), contents.test_labels.max())))
 
     def create_split(images: np.ndarray, labels: np.ndarray) -> DataSet:
         # Not uint8, in which NumPy 2 would keep `255 * label`.
-        labels = dense_to_one_hot(labels, 10).astype(np.float32) if one_hot else labels.astype(np.int64)
+        labels = np.eye(class_count, dtype=np.float32)[labels] if one_hot else labels.astype(np.int64)
         return DataSet(images[..., None], labels, seed=seed, **options)
 
     return Datasets(

@@ -7,7 +7,7 @@ import struct
 import zlib
 from io import BufferedIOBase, BufferedReader, BytesIO
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,23 +18,16 @@ MAX_COUNT = 1_000_000
 MAGIC = {"images": b"\0\0\x08\x03", "labels": b"\0\0\x08\x01"}
 GZIP_MAGIC = b"\x1f\x8b"
 DOWNLOAD_HINT = "download or copy it again"
-CONVERT_HINT = 'write it as IDX, with the few lines under "Other formats" in docs/data.md'
 
 
-class IdxFile(NamedTuple):
-    path: Path
-    values: np.ndarray  # uint8: [count, 28, 28] or [count]
-    sha256: str  # of the decompressed bytes
-
-
-def read_file(source: Any, kind: str) -> IdxFile:
+def read_file(source: Any, kind: str) -> np.ndarray:
     """Read "images" or "labels". The first bytes, not the suffix, say whether the file is compressed."""
     is_open = hasattr(source, "read")
     path = Path(getattr(source, "name", "the file") if is_open else source)
     try:
         with BufferedReader(BytesIO(source.read())) if is_open else path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file
-            return IdxFile(path, *_parse_stream(stream, kind))
+            return _parse_stream(stream, kind)
     except UserError as error:
         problem = str(error)
     except EOFError:
@@ -46,7 +39,13 @@ def read_file(source: Any, kind: str) -> IdxFile:
     raise UserError(f"{path} {problem}")
 
 
-def _parse_stream(stream: BufferedIOBase, kind: str) -> tuple[np.ndarray, str]:
+def hash_as_file(values: np.ndarray) -> str:
+    digest = hashlib.sha256(struct.pack(f">{values.ndim + 1}I", 0x800 + values.ndim, *values.shape))
+    digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()
+
+
+def _parse_stream(stream: BufferedIOBase, kind: str) -> np.ndarray:
     magic = stream.read(4)
     if magic != MAGIC[kind]:
         raise UserError(_describe_invalid_header(magic + stream.read(200), kind))
@@ -60,12 +59,7 @@ def _parse_stream(stream: BufferedIOBase, kind: str) -> tuple[np.ndarray, str]:
     body = _read_exactly(stream, math.prod(shape))
     if stream.read(1):  # reaching the end also makes gzip verify its checksum
         raise UserError(f"is longer than the {count:,} {kind} in its header; {DOWNLOAD_HINT}")
-    values = np.frombuffer(body, np.uint8).reshape(shape)
-    if kind == "labels" and values.max() > 9:
-        raise UserError(f"contains the label {values.max()}; use data with labels 0 to 9")
-    digest = hashlib.sha256(magic + sizes)
-    digest.update(body)
-    return values, digest.hexdigest()
+    return np.frombuffer(body, np.uint8).reshape(shape)
 
 
 def _read_exactly(stream: BufferedIOBase, size: int) -> bytes:
@@ -79,6 +73,8 @@ def _describe_invalid_header(header: bytes, expected_kind: str) -> str:
     for kind, magic in MAGIC.items():
         if header.startswith(magic):
             return f"contains {kind}, not {expected_kind}; put the file of {expected_kind} under this name"
+    if header.startswith(b"\0\0\x08\x04"):
+        return "contains images with channels; convert them to one grey channel, [count, 28, 28]"
     if not header:
         return f"is empty; {DOWNLOAD_HINT}"
     if MAGIC[expected_kind].startswith(header):
@@ -87,4 +83,4 @@ def _describe_invalid_header(header: bytes, expected_kind: str) -> str:
         return f"is a web page, not IDX {expected_kind}; download the file itself"
     if header.startswith((b"PK", GZIP_MAGIC)):
         return f"is an archive, not IDX {expected_kind}; unpack it first"
-    return f"is not an IDX file of {expected_kind} in unsigned bytes; {DOWNLOAD_HINT}, or {CONVERT_HINT}"
+    return f"is not an IDX file of {expected_kind} in unsigned bytes; {DOWNLOAD_HINT}"

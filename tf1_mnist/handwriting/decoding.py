@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from tf1_mnist.errors import UserError
+from tf1_mnist.handwriting import plotted
 
 MAX_PIXELS = 64_000_000
 MAX_WORKING_SIDE = 1200  # a larger image is shrunk to at most this
@@ -95,7 +96,7 @@ def _split_planes(image: Image.Image) -> list[np.ndarray]:
     if image.mode.startswith(("I", "F")):  # 16 bits or more, which a conversion to RGB would clip
         values = np.nan_to_num(np.asarray(image.convert("F").reduce(factor)))
         return [values / (float(values.max()) or 1)]
-    small = image.convert("RGBA").reduce(factor)
+    small = plotted.extract_panel(image.convert("RGBA").reduce(factor))
     brightness, *channels, opacity = (
         np.asarray(plane) / np.float32(255) for plane in (small.convert("L"), *small.split())
     )

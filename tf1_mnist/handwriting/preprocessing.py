@@ -39,12 +39,12 @@ def extract_digits(path: decoding.ImagePath) -> Digits:
 
 def format_prediction(path: str, digits: Digits, probabilities: np.ndarray) -> str:
     """The digits in reading order, with a space between rows."""
-    if digits.is_segmented and any(
-        map(layout.looks_like_several_digits, digits.images, probabilities.max(axis=1))
-    ):
+    are_digits = probabilities.shape[1] <= 10  # a letter may have many strokes, and a label of two digits
+    are_several = map(layout.looks_like_several_digits, digits.images, probabilities.max(axis=1))
+    if digits.is_segmented and are_digits and any(are_several):
         raise UserError(f"{path} {layout.SegmentationError()}")
     rows = np.split(probabilities.argmax(axis=1), np.cumsum(digits.row_lengths)[:-1])
-    return " ".join("".join(map(str, row)) for row in rows)
+    return " ".join(("" if are_digits else ",").join(map(str, row)) for row in rows)
 
 
 def _find_components(path: decoding.ImagePath) -> list[components.ConnectedComponent]:

@@ -17,6 +17,7 @@ def migrate_record(record: dict[str, Any]) -> dict[str, Any]:
         record["test_count"] = record["dataset"]["test"]
         record["read_settings"] = list(settings)
 
+    record["is_stratified"] = False
     is_resumable, variant = record.get("resumable", True), record["variant"]
     if not record.get("edit"):
         record["experiment"] = posts.FORMER_VARIANTS.get(

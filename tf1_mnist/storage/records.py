@@ -77,6 +77,7 @@ class Progress(RunRecord, kw_only=True):
     checkpoint: str = ""  # the newest one; empty until the first save
     step: int = 0
     read_settings: list[str] = []  # those that the script has read so far
+    is_stratified: bool = True  # whether the validation split may be reordered to cover every class
     loops: list[LoopState] = []
 
 

@@ -42,12 +42,14 @@ class InferenceSignature(NamedTuple):
             tf.get_collection("x")[0], (tf.get_collection("output") or tf.get_collection("logits"))[0], feed
         )
 
+    def reshape_images(self, images: np.ndarray) -> np.ndarray:
+        return images.reshape(-1, *(self.x.shape[1:] if self.x.shape[1:].is_fully_defined() else [784]))
+
     def predict_probabilities(self, sess: tf.Session, images: np.ndarray) -> np.ndarray:
         """[images, classes]"""
-        images = images.reshape(
-            -1, *(self.x.shape.as_list()[1:] if self.x.shape[1:].is_fully_defined() else [784])
+        batches = run_in_batches(
+            sess, self.output, self.constant_feed | {self.x: self.reshape_images(images)}
         )
-        batches = run_in_batches(sess, self.output, self.constant_feed | {self.x: images})
         return to_probabilities(np.concatenate([values for values, _ in batches]))
 
 

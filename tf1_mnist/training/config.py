@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from tf1_mnist import posts
 from tf1_mnist.datasets import dataset, discovery
+from tf1_mnist.datasets.contents import Contents, stratify_validation
 from tf1_mnist.errors import UserError
 from tf1_mnist.storage.records import DatasetIdentity, Progress
 from tf1_mnist.training.options import Settings, format_option, get_defaults, to_json_settings
@@ -61,7 +62,7 @@ class RunConfig(NamedTuple):
     script: Script
     args: TrackedArgs  # every setting, and the seed
     changed_settings: dict[str, Any]  # those that differ from the script's defaults
-    contents: discovery.Contents
+    contents: Contents
     data: dataset.Datasets
     progress: Progress
     saved: Progress | None  # as --resume found it
@@ -84,7 +85,14 @@ def resolve_config(cli_options: Settings, experiment: Experiment, saved: Progres
     changed_settings = {name: value for name, value in settings.items() if value != defaults[name]}
 
     contents = discovery.load_directory(data_dir) if data_dir else discovery.load_bundled()
-    data, identity = _split_data(contents, seed, settings.get(posts.BATCH_SIZE_SETTING, 1))
+    # A smaller data set holds out the same fraction as MNIST does.
+    validation_size = min(dataset.VALIDATION_SIZE, math.ceil(len(contents.train_images) / 12))
+    if not saved or saved.is_stratified:
+        contents = stratify_validation(contents, validation_size)
+    data = dataset.split_contents(contents, validation_size, seed)
+    identity = DatasetIdentity(contents.name, contents.sha256, *(split.num_examples for split in data))
+    if (batch_size := settings.get(posts.BATCH_SIZE_SETTING, 1)) > identity.train:
+        raise UserError(f"--batch-size {batch_size} exceeds the {identity.train} training images; reduce it")
     if saved and saved.dataset.sha256 != identity.sha256:
         raise UserError(
             f"this run was trained on {saved.dataset}, not {identity}; point --data-dir at the same data"
@@ -109,19 +117,6 @@ def resolve_config(cli_options: Settings, experiment: Experiment, saved: Progres
 def get_options(progress: Progress) -> dict[str, Any]:
     """The options that would start this run again."""
     return dict(progress.settings, seed=progress.seed, name=progress.name, data_dir=progress.data_dir)
-
-
-def _split_data(
-    contents: discovery.Contents, seed: int, batch_size: int
-) -> tuple[dataset.Datasets, DatasetIdentity]:
-    # A smaller data set holds out the same fraction as MNIST does.
-    validation_size = min(dataset.VALIDATION_SIZE, math.ceil(len(contents.train_images) / 12))
-    data = dataset.split_contents(contents, validation_size, seed)
-    if batch_size > data.train.num_examples:
-        raise UserError(
-            f"--batch-size {batch_size} exceeds the {data.train.num_examples} training images; reduce it"
-        )
-    return data, DatasetIdentity(contents.name, contents.sha256, *(split.num_examples for split in data))
 
 
 def _check_resume_options(cli_options: Settings, saved: Progress, experiment: Experiment) -> None:

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from tf1_mnist import posts
+from tf1_mnist.datasets.contents import HELD_OUT_NOTE
 from tf1_mnist.runtime import gpu, machine
 from tf1_mnist.storage.records import Result
 from tf1_mnist.storage.signature import BATCH_SIZE
@@ -27,6 +28,8 @@ def print_header(config: RunConfig, run_dir: Path) -> None:
     if hint := gpu.get_setup_hint():
         print(f"note: {hint}")
     print(f"data set: {config.progress.dataset}")
+    if config.contents.is_test_held_out:
+        print(HELD_OUT_NOTE)
     print(f"run directory: {run_dir}")
     if config.progress.checkpoint:
         print(f"resuming at step {config.progress.step}, with TensorFlow's variables; Python's start again")
