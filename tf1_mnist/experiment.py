@@ -1,8 +1,15 @@
 """What a script imports: `@experiment` gives its `main` a command line, a fresh graph and a `Run`."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
+from tf1_mnist.datasets import discovery
+
+# Decompression releases the GIL, so it runs on another core while TensorFlow is imported.
+threading.Thread(target=discovery.load_bundled, daemon=True).start()
+
+# ruff: noqa: E402
 from tf1_mnist.errors import UserError
 from tf1_mnist.import_tf import tf
 from tf1_mnist.storage import records

@@ -1,6 +1,5 @@
 """Write a run's classifier as a SavedModel and as a TFLite file, and check both against its checkpoint."""
 
-import re
 import shutil
 import tempfile
 import warnings
@@ -69,11 +68,12 @@ def _freeze_graph(sess: tf.Session, signature: InferenceSignature) -> tf.GraphDe
             if mask.type == "GreaterEqual" and mask.inputs[0].op.type == "RandomUniform":
                 if not sess.run(mask.inputs[1], signature.constant_feed).any():
                     node.op, node.input[:] = "Identity", node.input[1:2]
-    for (
-        function
-    ) in graph_def.library.function:  # TensorFlow makes a read an Identity, but keeps its output name
-        for name, tensor_name in list(function.ret.items()):
-            function.ret[name] = re.sub(r"(ReadVariableOp\w*):value:", r"\1:output:", tensor_name)
+    # In a function, TensorFlow turns a variable's read into an Identity, but keeps the old output name.
+    for function in graph_def.library.function:
+        identities = [node.name for node in function.node_def if node.op == "Identity"]
+        for key, name in list(function.ret.items()):
+            if name.partition(":")[0] in identities:
+                function.ret[key] = name.replace(":value:", ":output:")
     return tf.graph_util.extract_sub_graph(graph_def, output_names)
 
 

@@ -5,6 +5,7 @@ They use no pyplot, so they need no display.
 
 from __future__ import annotations
 
+import importlib
 import logging
 import sys
 import textwrap
@@ -28,10 +29,15 @@ LEGEND_LINE_LENGTH = 56  # characters; even wide ones then fit
 DEFAULT_FONT = "DejaVu Sans"
 
 
-@contextmanager
-def save_figure(path: Path, height_inches: float) -> Iterator[Figure]:
+def import_matplotlib() -> None:
     notebook.unset_inherited_backend()
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it logs its font cache on first use
+    importlib.import_module("matplotlib.figure")
+
+
+@contextmanager
+def save_figure(path: Path, height_inches: float) -> Iterator[Figure]:
+    import_matplotlib()
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(WIDTH_INCHES, height_inches), dpi=100, layout="constrained")

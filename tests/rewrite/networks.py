@@ -95,11 +95,15 @@ def build_random_network(seed, is_ordered=False):
     input_count = hidden.shape[1:].num_elements()
     with halve_first(weights := create_variable(input_count, choose(4, 40))):
         output = tf.matmul(tf.reshape(hidden, [-1, input_count]), weights)
+    op_count = len(x.graph.get_operations())
     with halve_first(choose(kernel, weights), after=[output]):  # between the forward and the backward pass
+        is_feedable = len(x.graph.get_operations()) == op_count  # a feed would cut that update's ordering
         loss = tf.reduce_mean(tf.square(output - 1)) + sum(penalties)
     kind = choose(1, 2, "apply", "clipped", "assign")
     train_step = build_train_step(kind, loss, choose(*OPTIMIZERS)(), is_ordered)
-    return SimpleNamespace(x=x, inner_tensors=[*inner_tensors, output], loss=loss, train_step=train_step)
+    return SimpleNamespace(
+        x=x, inner_tensors=[*inner_tensors, output], loss=loss, train_step=train_step, is_feedable=is_feedable
+    )
 
 
 def build_cnn(width=32, dilation=1, seed=None):
@@ -127,7 +131,8 @@ def build_cnn(width=32, dilation=1, seed=None):
 
 def create_session(session_type=Session):
     """An optimizing session with initialized variables."""
-    get_optimizer(tf.get_default_graph()).is_enabled = True
+    optimizer = get_optimizer(tf.get_default_graph())
+    optimizer.is_enabled, optimizer.thresholds = True, optimizer.thresholds._replace(min_inference_macs=0)
     sess = session_type()
     sess.run(tf.global_variables_initializer())
     return sess

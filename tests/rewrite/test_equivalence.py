@@ -1,7 +1,6 @@
 """An optimized call gives plain TensorFlow's values, and no original op changes."""
 
 import collections
-import os
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import tensorflow.compat.v1 as tf
 from networks import assert_close, build_cnn, build_random_network, create_session, get_clones
 
 from tf1_mnist.errors import UserError
-from tf1_mnist.rewrite import analysis, optimizer, ordering
+from tf1_mnist.rewrite import analysis, layers, optimizer, ordering
 from tf1_mnist.rewrite.passes import Thresholds
 from tf1_mnist.runtime import gpu
 from tf1_mnist.runtime.session import InteractiveSession, Session
@@ -37,7 +36,10 @@ def run_random_calls(seed, session_type):
         for is_training in (True, False, True):
             batch_size = int(rng.integers(1, 5))
             fetches = [net.loss, *(tensor for tensor in net.inner_tensors if rng.random() < 0.15)]
-            feeds = [net.x, *(tensor for tensor in net.inner_tensors if rng.random() < 0.05)]
+            feeds = [
+                net.x,
+                *(tensor for tensor in net.inner_tensors if rng.random() < 0.05 * net.is_feedable),
+            ]
             feed = {tensor: rng.standard_normal([batch_size, *tensor.shape[1:]]) for tensor in feeds}
             for _ in range(3):  # a race does not show every time
                 results.append(sess.run([*fetches, net.train_step] if is_training else fetches, feed))
@@ -45,16 +47,26 @@ def run_random_calls(seed, session_type):
         return results, sess.run(tf.global_variables())
 
 
-def test_random_calls_on_random_networks():
+def test_random_calls_on_random_networks(monkeypatch):
+    monkeypatch.setattr(layers, "BATCH_PART_SIZE", 2)  # so that a batch of 4 is split
     cloned_types = collections.Counter()
-    for seed in range(int(os.environ.get("NETWORK_COUNT", 24))):
+    for seed in range(24):
         with tf.Graph().as_default():
             expected = run_random_calls(seed, tf.Session)
         with tf.Graph().as_default() as graph:
             assert_close(run_random_calls(seed, Session), expected, tolerance=1e-3)
         cloned_types.update({op.type for op in tf.Graph.get_operations(graph) if "/replacement/" in op.name})
     # im2col, DFT, matmul halves, each stage, and their gradients.
-    op_types = ["GatherV2", "BatchMatMulV2", "AddN", "MaxPoolGrad", "AvgPoolGrad", "BiasAddGrad", "ReluGrad"]
+    op_types = [
+        "GatherV2",
+        "BatchMatMulV2",
+        "AddN",
+        "MaxPoolGrad",
+        "AvgPoolGrad",
+        "BiasAddGrad",
+        "ReluGrad",
+        "SplitV",
+    ]
     assert all(cloned_types[op_type] >= 1 for op_type in op_types), cloned_types
 
 
@@ -221,3 +233,11 @@ def test_unordered_update_waits_for_every_read(graph, is_enabled):
     (clone,) = get_clones()
     assert bool(clone.replaced_names) == is_enabled
     assert not ordering.has_race(graph, clone.call, analysis.find_needed_ops(graph, clone.call))
+
+
+def test_inference_is_cloned_once_that_repays_the_cost(graph, images):
+    net = build_cnn()
+    with create_session() as sess:
+        optimizer.get_optimizer(graph).thresholds = Thresholds(min_inference_macs=1e9)
+        clone_counts = [(sess.run(net.logits, {net.x: images}), len(get_clones()))[1] for _ in range(5)]
+    assert clone_counts == [0, 0, 0, 0, 1]  # a call has 245 million multiplications

@@ -9,6 +9,7 @@ from tensorflow.python.eager import context
 
 from tf1_mnist.rewrite.cloning import Clone
 from tf1_mnist.rewrite.optimizer import CallPlan, get_optimizer
+from tf1_mnist.rewrite.passes import Thresholds
 from tf1_mnist.runtime import gpu, machine, session, threads
 from tf1_mnist.runtime.threads import ThreadPolicy
 
@@ -67,7 +68,7 @@ def test_fetched_array_does_not_share_a_variables_memory(use_resource):
 
 
 def test_errors_name_the_original_op(graph):
-    get_optimizer(graph).is_enabled = True
+    get_optimizer(graph).is_enabled, get_optimizer(graph).thresholds = True, Thresholds(min_inference_macs=0)
     x, weights = tf.placeholder(tf.float32, [None, 400]), tf.Variable(tf.ones([400, 400]))
     checked = tf.check_numerics(tf.matmul(x, weights), "mine")
     with session.Session() as sess:

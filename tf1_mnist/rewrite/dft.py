@@ -14,7 +14,7 @@ class Branch(NamedTuple):
     """The constants for two rows of the height transform, which are independent of the other rows."""
 
     forward: np.ndarray  # [matmul_count, 2 * size]: transforms the width axis
-    kernel: np.ndarray  # [matmul_count, kernel_size * kernel_size]: transforms the kernel
+    kernel: np.ndarray  # [matmul_count, 2 * kernel_size]: transforms the kernel's width axis
     inverse: np.ndarray  # [2 * size_out, matmul_count]
 
 
@@ -23,7 +23,9 @@ def count_macs(size: int, kernel_size: int, channels_in: int, channels_out: int,
     period = size + kernel_size // 2 + 1
     matmul_count = 3 * period**2 // 2
     transforms = (period * size**2 + matmul_count * 2 * size) * (channels_in + channels_out)
-    return matmul_count * channels_in * channels_out * (batch_size + kernel_size**2) + batch_size * transforms
+    return (
+        matmul_count * channels_in * channels_out * (batch_size + 2 * kernel_size) + batch_size * transforms
+    )
 
 
 def conv2d_dft(feature_maps: tf.Tensor, W: tf.Tensor, size: int, size_out: int) -> tf.Tensor:
@@ -32,13 +34,12 @@ def conv2d_dft(feature_maps: tf.Tensor, W: tf.Tensor, size: int, size_out: int) 
     `size_out` implies the padding. The result is [size_out, size_out * batch * out].
     """
     kernel_size, _, channels_in, channels_out = W.shape.as_list()
-    forward, branches, inverse = _build_dft_matrices(size, kernel_size, size_out)
-    weights = tf.reshape(W, [kernel_size * kernel_size, -1])
-
-    spectrum = _transform(forward, feature_maps)  # [period, width * batch * in]
+    forward, kernel_forward, branches, inverse = _build_dft_matrices(size, kernel_size, size_out)
+    spectra = tf.split(_transform(forward, feature_maps), len(branches))  # each [2, width * batch * in]
+    kernel_spectra = tf.split(_transform(kernel_forward, W), len(branches))
     results = []
     # Each branch fits in one core's cache, and the session runs them in parallel.
-    for rows, branch in zip(tf.split(spectrum, len(branches)), branches, strict=True):
+    for rows, weights, branch in zip(spectra, kernel_spectra, branches, strict=True):
         matmul_count = len(branch.forward)
         inputs = tf.reshape(_transform(branch.forward, rows), [matmul_count, -1, channels_in])
         kernel = tf.reshape(_transform(branch.kernel, weights), [matmul_count, channels_in, channels_out])
@@ -54,8 +55,8 @@ def _transform(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:
 
 def _build_dft_matrices(
     size: int, kernel_size: int, size_out: int
-) -> tuple[np.ndarray, list[Branch], np.ndarray]:
-    """The height transform [period, size], the branches, and its inverse [size_out, period]."""
+) -> tuple[np.ndarray, np.ndarray, list[Branch], np.ndarray]:
+    """The height transforms of the input and of the kernel, the branches, and the inverse transform."""
     padding = size_out + kernel_size - 1 - size
     before = padding // 2  # TensorFlow puts an odd zero after the map
     half = (size + padding - before + 1) // 2
@@ -64,7 +65,6 @@ def _build_dft_matrices(
     basis = np.exp(-2j * np.pi * frequencies * np.arange(size) / period)
     # TensorFlow computes a correlation, so kernel element k is at offset before - k.
     offset_basis = np.exp(-2j * np.pi * frequencies * (before - np.arange(kernel_size)) / period)
-    kernel_basis = np.einsum("ua,vb->uvab", offset_basis, offset_basis).reshape(period, period, -1)
 
     # A real signal's frequencies above `half` mirror those below, so each kept one counts twice,
     # except for 0 and `half`, which are real and their own mirrors.
@@ -72,30 +72,21 @@ def _build_dft_matrices(
     low_basis, output_basis = basis[: half + 1], basis[:, :size_out]
 
     # The two real rows share a branch, and need only the lower frequencies along the width too.
-    first, last = (
-        _apply_gauss_trick(low_basis, kernel_basis[u, : half + 1], multiplicity * output_basis[: half + 1])
-        for u in (0, half)
-    )
-    kept = np.delete(np.arange(len(first.forward)), [1, 2, -2, -1])  # a real frequency needs 1 matmul
-    rows = [basis[0].real, basis[half].real]
-    branches = [
-        Branch(
-            np.kron(np.eye(2), first.forward[kept]),
-            np.vstack([first.kernel[kept], last.kernel[kept]]),
-            np.kron(np.eye(2), first.inverse[:, kept]),
-        )
-    ]
+    real = _apply_gauss_trick(low_basis, offset_basis[: half + 1], multiplicity * output_basis[: half + 1])
+    kept = np.delete(np.arange(len(real.forward)), [1, 2, -2, -1])  # a real frequency needs 1 matmul
+    matrices = real.forward[kept], real.kernel[kept], real.inverse[:, kept]
+    real_branch = Branch(*(np.kron(np.eye(2), matrix) for matrix in matrices))
     # Every other row is complex: its real and its imaginary part make a branch.
-    complex_basis = np.hstack([basis, 1j * basis])
-    for u in range(1, half):
-        rows += [basis[u].real, basis[u].imag]
-        branches.append(
-            _apply_gauss_trick(
-                complex_basis, kernel_basis[u], 2 * np.hstack([output_basis, 1j * output_basis])
-            )
-        )
-    forward = np.array(rows)
-    return forward, branches, forward.T[:size_out] / period**2
+    complex_branch = _apply_gauss_trick(
+        *(np.hstack([matrix, 1j * matrix]) for matrix in (basis, offset_basis, 2 * output_basis))
+    )
+
+    def select_rows(matrix: np.ndarray) -> np.ndarray:
+        complex_rows = [part for row in matrix[1:half] for part in (row.real, row.imag)]
+        return np.array([matrix[0].real, matrix[half].real, *complex_rows])
+
+    forward, branches = select_rows(basis), [real_branch, *[complex_branch] * (half - 1)]
+    return forward, select_rows(offset_basis), branches, forward.T[:size_out] / period**2
 
 
 def _apply_gauss_trick(forward: np.ndarray, kernel: np.ndarray, backward: np.ndarray) -> Branch:

@@ -13,6 +13,7 @@ from tf1_mnist.rewrite import dft, matching
 
 TILE_ROWS = 4  # even, so that no pooling window spans two tiles
 MAX_BLOCKS = 16
+BATCH_PART_SIZE, MAX_BATCH_PARTS = 256, 4
 NHWC_TO_HWNC, HWNC_TO_NHWC = [1, 2, 0, 3], [2, 0, 1, 3]
 
 
@@ -40,6 +41,17 @@ class RowTiles(NamedTuple):
 
 
 ConvFunction = Callable[[tf.Tensor, tf.Tensor, tf.Operation], RowTiles]
+
+
+def split_batch(x: tf.Tensor) -> list[tf.Tensor]:
+    """A large batch's tensors would exceed what the allocator reuses from step to step."""
+    batch_size = x.shape.as_list()[2]
+    part_count = min(MAX_BATCH_PARTS, batch_size // BATCH_PART_SIZE)
+    return (
+        tf.split(x, list(map(len, np.array_split(range(batch_size), part_count))), 2)
+        if part_count > 1
+        else [x]
+    )
 
 
 def conv2d_dft(x: tf.Tensor, kernel: tf.Tensor, conv: tf.Operation) -> RowTiles:

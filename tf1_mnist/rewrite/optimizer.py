@@ -50,6 +50,7 @@ class CallOptimizer:
 
     def __init__(self) -> None:
         self.is_enabled: bool | None = None  # None leaves the choice to the session
+        self.optimizes_small_calls = False  # even if not enabled; they have no layers to replace
         self.thresholds = passes.Thresholds()
         self.clones: dict[CloneKey, Clone | None] = {}  # None for a failed attempt
         self.training_replacements: list[str] = []  # in the training call that was planned last
@@ -66,15 +67,18 @@ class CallOptimizer:
             summary = self._summaries[call, has_gpu]
             batch_size = max((shape[0] for shape in feed_shapes if shape), default=DEFAULT_BATCH_SIZE)
             mac_count = summary.fixed_macs + summary.macs_per_example * batch_size
-            candidates = []
-            is_large = mac_count >= self.thresholds.min_parallel_macs
+            self._run_counts[call, feed_shapes] += 1
+            run_count, candidates = self._run_counts[call, feed_shapes], []
+            is_large, is_deferred = mac_count >= self.thresholds.min_parallel_macs, False
+            optimize = optimize or (self.optimizes_small_calls and not is_large)
             if optimize and not has_gpu and summary.is_optimizable and (summary.is_training or is_large):
-                candidates.append(CloneKey(call, feed_shapes, replace_layers=True))
+                total_macs = run_count * mac_count
+                is_deferred = not summary.is_training and total_macs < self.thresholds.min_inference_macs
+                candidates += [] if is_deferred else [CloneKey(call, feed_shapes, replace_layers=True)]
             if summary.has_convolution and batch_size == 1 and onednn.is_enabled():
                 candidates.append(CloneKey(call, feed_shapes, replace_layers=False))
 
-            self._run_counts[call, feed_shapes] += 1
-            is_repeated = self._run_counts[call, feed_shapes] >= MIN_REPEAT_COUNT
+            is_repeated = run_count >= MIN_REPEAT_COUNT
             max_attempts = MAX_ATTEMPTS if is_repeated else MAX_FIRST_RUN_ATTEMPTS
             allowed = [key for key in candidates if key in self.clones or len(self.clones) < max_attempts]
             clone = next(filter(None, (self._get_clone(graph, key) for key in allowed)), None)
@@ -84,7 +88,9 @@ class CallOptimizer:
                     raise onednn.create_error(summary.faulty_op_name)
             if summary.is_training and mac_count:
                 self.training_replacements = clone.replaced_names if clone else []
-            return CallPlan(clone, mac_count, is_final=is_repeated or allowed == candidates)
+            return CallPlan(
+                clone, mac_count, is_final=not is_deferred and (is_repeated or allowed == candidates)
+            )
 
     def _get_clone(self, graph: tf.Graph, key: CloneKey) -> Clone | None:
         if key not in self.clones:

@@ -17,6 +17,7 @@ class Thresholds(NamedTuple):
     max_dft_cost: float = 1.0  # as a fraction of the direct convolution's MACs
     # Replacements run one op per core, which slows every large op that is not replaced.
     max_unreplaced_fraction: float = 0.05
+    min_inference_macs: float = 5e9  # over all runs of a call: fewer would not repay building its clone
 
 
 RESHAPING_TYPES = ("Identity", "Reshape", "Sum", "Tile", "BroadcastTo")  # no-ops if the shape stays the same
@@ -109,8 +110,11 @@ def _replace_forward(
         # The identities keep `tf.gradients` inside this layer when an input depends on another one.
         inputs = {tensor.name: tf.identity(tensor) for tensor in (kernel, bias) if tensor is not None}
         inputs[x.name] = tf.identity(layers.transpose_layout(rewrite.resolve_tensor(x), layers.NHWC_TO_HWNC))
-        tiles = conv2d(inputs[x.name], inputs[kernel.name], conv)
-        output = layers.apply_stages(tiles, stages, None if bias is None else inputs[bias.name])
+        outputs = []
+        for part in layers.split_batch(inputs[x.name]) if conv2d is layers.conv2d_dft else [inputs[x.name]]:
+            tiles = conv2d(part, inputs[kernel.name], conv)
+            outputs.append(layers.apply_stages(tiles, stages, None if bias is None else inputs[bias.name]))
+        output = tf.concat(outputs, 2) if outputs[1:] else outputs[0]
         rewrite.replacements[layer.output.name] = tf.transpose(output, layers.HWNC_TO_NHWC)
     rewrite.replaced_names.append(conv.name)
     return inputs, output

@@ -42,7 +42,8 @@ def get_run_options(plan: CallPlan, session_policy: ThreadPolicy) -> tf.RunOptio
     options = tf.RunOptions(inter_op_thread_pool=CALLER_THREAD)
     if session_policy is not ThreadPolicy.INTRA_OP:
         # The session's intra-op pool has half the cores and cannot be resized. The run handler's has all.
-        options.experimental.use_run_handler_pool = plan.mac_count >= MIN_RUN_HANDLER_MACS
-        if MIN_PARALLEL_MACS <= plan.mac_count < MIN_RUN_HANDLER_MACS:
+        use_run_handler = plan.mac_count >= MIN_RUN_HANDLER_MACS and plan.is_final
+        options.experimental.use_run_handler_pool = use_run_handler
+        if plan.mac_count >= MIN_PARALLEL_MACS and not use_run_handler:
             options.inter_op_thread_pool = 0
     return options

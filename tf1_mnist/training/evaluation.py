@@ -67,7 +67,7 @@ class Evaluator:
         """The test feed, with evenly spaced examples of `split`."""
         count = min(max_count, split.num_examples)
         arrays = split.take(np.arange(count) * split.num_examples // count)
-        return self._constant_feed | {
+        return self.test_feed | {
             tensor: SPLIT_VIEWS[view](*arrays).reshape(-1, *self.test_feed[tensor].shape[1:])
             for tensor, view in self._views.items()
             if view

@@ -1,13 +1,14 @@
 """Evaluate a finished run, and store its model, result.json and plots."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from platform import python_version
 
 import numpy as np
 from msgspec.structs import replace
 
-from tf1_mnist import posts
+from tf1_mnist import figures, posts
 from tf1_mnist.import_tf import tf
 from tf1_mnist.storage import records
 from tf1_mnist.storage.records import PostComparison, Result, SliceResult
@@ -19,9 +20,11 @@ from tf1_mnist.training.recorder import Recorder
 
 def finish_run(recorder: Recorder, slices: list[SliceResult], run_dir: Path, first_line: str) -> Result:
     config, evaluator, progress = recorder.config, recorder.evaluator, recorder.progress
-    test, validation = recorder.evaluate(evaluator.test_feed), Evaluation()
-    if evaluator.has_split_feeds and test.correct is not None:
-        validation = recorder.evaluate(evaluator.create_feed(evaluator.data.validation, sys.maxsize))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(figures.import_matplotlib)  # evaluation releases the GIL
+        test, validation = recorder.evaluate(evaluator.test_feed), Evaluation()
+        if evaluator.has_split_feeds and test.correct is not None:
+            validation = recorder.evaluate(evaluator.create_feed(evaluator.data.validation, sys.maxsize))
     recorder.commit(recorder.write_checkpoint())
     result = Result(
         **{name: getattr(progress, name) for name in records.RunRecord.__struct_fields__},

@@ -36,10 +36,12 @@ class Run:
         self._slices: list[records.SliceResult] = []
         self._optimizer = get_optimizer(tf.get_default_graph())
         self._optimizer.is_enabled = self._has_speed_up = False
+        self._optimizer.optimizes_small_calls = True
 
     def speed_up(self) -> None:
         """Make later sessions run an optimized clone of each call, unless --conv is direct."""
-        self._optimizer.is_enabled = getattr(self.args, posts.REWRITE_SETTING, "fast") == "fast"
+        is_enabled = getattr(self.args, posts.REWRITE_SETTING, "fast") == "fast"
+        self._optimizer.is_enabled = self._optimizer.optimizes_small_calls = is_enabled
         self._has_speed_up = True
 
     def session(self) -> tf.Session:
