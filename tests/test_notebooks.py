@@ -138,7 +138,7 @@ def test_notebook_runs_and_matches_its_script(
 def test_main_displays_plots_and_returns_the_run(run_cell, kernel_directory):
     text, images, error = run_cell("import softmax_mnist; run = softmax_mnist.main()")
     assert (images, error) == (4, "") and "post 1 reports 0.9186" in text and text.startswith("device: ")
-    (run_dir,) = (kernel_directory / "runs").iterdir()
+    (run_dir,) = kernel_directory.glob("runs/softmax-*")
     accuracy = read_json(run_dir / "result.json")["test_accuracy"]
     text, _, error = run_cell(
         "from tf1_mnist import input_data\n"

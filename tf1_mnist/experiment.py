@@ -12,13 +12,13 @@ threading.Thread(target=discovery.load_bundled, daemon=True).start()
 # ruff: noqa: E402
 from tf1_mnist.errors import UserError
 from tf1_mnist.import_tf import tf
+from tf1_mnist.plotting.plots import plot_images_labels_prediction
 from tf1_mnist.storage import records
 from tf1_mnist.storage.saver import Saver
 from tf1_mnist.terminal import console
 from tf1_mnist.training import launch, options
 from tf1_mnist.training.config import Experiment, Instrumentation
 from tf1_mnist.training.options import Choice
-from tf1_mnist.training.plots import plot_images_labels_prediction
 from tf1_mnist.training.provenance import Script
 from tf1_mnist.training.run import Run
 

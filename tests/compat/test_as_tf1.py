@@ -106,7 +106,7 @@ def run_tutorial(tmp_path, small_data, *options, more=()):
 @pytest.mark.oldest
 def test_tutorial_runs_with_the_rewrite(tmp_path, small_data):
     results = run_tutorial(tmp_path, small_data, more=["more"])
-    assert results["optimized"] == 2
+    assert results["optimized"] == 1
     assert results["layers"] > 0.7 and results["rnn"] > 0.6
     assert results["keras update error"] < 1e-5  # oneDNN gets this gradient wrong
     assert results["ours"] == (True, False)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tf1_mnist import figures, posts
+from tf1_mnist import posts
 from tf1_mnist.comparison.groups import Group, create_label, get_group_key, to_sort_key
 from tf1_mnist.errors import UserError
+from tf1_mnist.plotting import figures
 from tf1_mnist.storage.records import Result
 
 if TYPE_CHECKING:

@@ -8,11 +8,12 @@ from platform import python_version
 import numpy as np
 from msgspec.structs import replace
 
-from tf1_mnist import figures, posts
+from tf1_mnist import posts
 from tf1_mnist.import_tf import tf
+from tf1_mnist.plotting import figures, plots
 from tf1_mnist.storage import records
 from tf1_mnist.storage.records import PostComparison, Result, SliceResult
-from tf1_mnist.training import plots, report
+from tf1_mnist.training import report
 from tf1_mnist.training.evaluation import Evaluation
 from tf1_mnist.training.options import format_option
 from tf1_mnist.training.recorder import Recorder

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tf1_mnist import figures
 from tf1_mnist.datasets.dataset import DataSet
+from tf1_mnist.plotting import figures
 from tf1_mnist.storage.records import Result
 from tf1_mnist.storage.signature import to_probabilities
 
