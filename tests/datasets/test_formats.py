@@ -161,8 +161,9 @@ def test_one_of_several_data_sets_is_chosen_by_a_file(tmp_path, arrays):
         ),
         ("pixels from 0.0 to 256", lambda text: text.replace(",255", ",256")),
         ("the label 5.5", lambda text: text.replace("5,", "5.5,", 1)),
-        ("cannot be read", lambda text: text[:-100]),
-        ("no row of numbers", lambda text: "<html>"),
+        ("columns in line 120", lambda text: text[:-100]),
+        ("not a number in line 1", lambda text: text.replace(",0,", ",NA,", 1)),
+        ("no labels", lambda text: "<html>"),
     ],
 )
 def test_invalid_csv_is_rejected(tmp_path, arrays, cause, edit):

@@ -88,8 +88,9 @@ def _convert_images(part: Part) -> np.ndarray:
     if not 0 <= low < high <= 255:
         raise UserError(f"{part.path} has pixels from {low} to {high}; use 0 to 255, or 0 to 1")
     if values.dtype != np.uint8 or high <= 1:
-        values = np.rint(values * np.float32(255) if high < 1.001 else values)
-    return values.astype(np.uint8, copy=False).reshape(-1, 28, 28)
+        scaled = values * np.float32(255) if high < 1.001 else values
+        values = np.rint(scaled, out=np.empty(values.shape, np.uint8), casting="unsafe")
+    return values.reshape(-1, 28, 28)
 
 
 def _convert_labels(part: Part) -> np.ndarray:

@@ -3,10 +3,12 @@
 import fileinput
 import itertools
 import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -14,7 +16,9 @@ from tf1_mnist.datasets import idx
 from tf1_mnist.errors import UserError
 
 TEST_NAME = re.compile("test|t10k", re.IGNORECASE)
-DATA_ROW = re.compile(r"""\s*"?[-+]?\d[\d.e+]*"?\s*[,;\t]""")
+ID_COLUMN = re.compile(r"(image)?id,", re.IGNORECASE)
+CSV_ROW = struct.Struct("785f")
+FROM_SEMICOLONS = str.maketrans(",;\t", ".,,")
 
 
 class Part(NamedTuple):
@@ -45,44 +49,54 @@ def read_npz(path: Path) -> Iterator[Part]:
 
 def read_csv(path: Path) -> Iterator[Part]:
     """The label comes first. Kaggle's test files have no label, or an id in its place."""
+    split, header, buffer = get_split(path.name), "", bytearray()
     with fileinput.hook_compressed(path, "r", encoding="utf-8-sig", errors="replace") as file:
-        header, first_row = "", file.readline()
-        while first_row and (not DATA_ROW.match(first_row) or re.search(r"\b782\W+783\b", first_row)):
-            header, first_row = first_row, file.readline()
-        if not first_row:
-            raise ValueError("it has no row of numbers")
-        # A spreadsheet that writes decimal commas separates with semicolons.
-        delimiter = next((char for char in ";\t" if char in first_row), ",")
-        lines = (line for line in itertools.chain([first_row], file) if line.strip(',;" \t\r\n'))
-        lines = lines if delimiter == "," else (line.replace(",", ".") for line in lines)
-        options: dict = {"delimiter": delimiter, "quotechar": '"', "comments": None, "ndmin": 2}
-        rows = np.loadtxt(lines, np.float32, max_rows=idx.MAX_COUNT + 1, **options)
-    split = get_split(path.name)
-    if split == "test" and (rows.shape[1] == 784 or re.match(r"\W*(image)?id\b", header, re.IGNORECASE)):
-        return
-    if rows.shape[1] != 785:
-        raise UserError(f"{path} has {rows.shape[1]} columns; give each row a label, then 784 pixels")
+        for line_number, line in enumerate(itertools.islice(file, idx.MAX_COUNT + 100), 1):
+            # A spreadsheet that writes decimal commas separates with semicolons.
+            cells = line.translate(FROM_SEMICOLONS) if ";" in line or "\t" in line else line
+            cells = cells.replace('"', "").strip(", \r\n")
+            if not buffer and (not re.match(r"\d[\d.e+]*,", cells) or "782,783" in cells[-12:]):
+                header = cells or header
+            elif split == "test" and not buffer and (cells.count(",") == 783 or ID_COLUMN.match(header)):
+                return
+            elif cells:
+                try:  # as a JSON list, floats parse three times as fast as with `np.loadtxt`
+                    buffer += CSV_ROW.pack(*msgspec.json.decode(f"[{cells}]"))
+                except (msgspec.DecodeError, struct.error):
+                    problem = (
+                        "a cell that is not a number"
+                        if cells.count(",") == 784
+                        else f"{cells.count(',') + 1} columns"
+                    )
+                    raise UserError(
+                        f"{path} has {problem} in line {line_number}; give a label, then 784 pixels"
+                    ) from None
+    rows = np.frombuffer(buffer, np.float32).reshape(-1, 785)
     if split == "train" and not rows[:, 0].any():
-        raise UserError(f"{path} has only 0 in its first column; put the label before the pixels")
+        raise UserError(f"{path} has no labels above 0 in its first column; put the label before the pixels")
     yield from (Part(path, split, "images", rows[:, 1:]), Part(path, split, "labels", rows[:, 0]))
 
 
 def read_image_directories(root: Path, paths: list[Path]) -> Iterator[Part]:
     """A directory's name is its label if all are numbers, and otherwise its index among the sorted names."""
-    paths = [path for path in paths if path.parent != root and not TEST_NAME.search(path.parent.name)]
-    names = sorted({path.parent.name for path in paths})
+    directories = {path.parent for path in paths} - {root}
+    splits = {
+        item: get_split(str(item.parent.relative_to(root)))
+        for item in directories
+        if not TEST_NAME.search(item.name)
+    }
+    names = sorted({item.name for item in splits})
     if len(names) < 2 or len(paths) > 2 * idx.MAX_COUNT:
         raise UserError(f"{root} needs a directory of images for each class, with {idx.MAX_COUNT:,} at most")
-    are_numbers = all(map(str.isdecimal, names))
+    labels = {
+        name: int(name) if all(map(str.isdecimal, names)) else index for index, name in enumerate(names)
+    }
     # File names often number the images, which gives their original order.
     paths.sort(key=lambda path: [part.zfill(12) for part in re.split(r"(\d+)", path.name)])
-    for split in ("train", "test"):
-        if files := [path for path in paths if get_split(str(path.parent.parent.relative_to(root))) == split]:
-            labels = [
-                int(file.parent.name) if are_numbers else names.index(file.parent.name) for file in files
-            ]
-            yield Part(root, split, "images", np.array(list(map(_read_image, files))))
-            yield Part(root, split, "labels", np.array(labels))
+    for split in dict.fromkeys(splits.values()):
+        files = [path for path in paths if splits.get(path.parent) == split]
+        yield Part(root, split, "images", np.array(list(map(_read_image, files))))
+        yield Part(root, split, "labels", np.array([labels[path.parent.name] for path in files]))
 
 
 def _read_image(path: Path) -> np.ndarray:
