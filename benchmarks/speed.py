@@ -104,7 +104,9 @@ def time_commands(repeats: int) -> None:
             "paint.png", discovery.load_bundled().train_images[:IMAGE_COUNT], images
         )
         for repeat in range(repeats):
-            samples["`import tensorflow`"].append((*time_command(["-c", "import tf1_mnist.import_tf"]), 0.0))
+            samples["`import tf1_mnist.import_tf`"].append(
+                (*time_command(["-c", "import tf1_mnist.import_tf"]), 0.0)
+            )
             for index, script in enumerate(scripts):
                 run_dir = Path(temporary, f"{repeat}-{index}")
                 whole = time_command([*script.split(), "--run-dir", run_dir])

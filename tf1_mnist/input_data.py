@@ -81,9 +81,8 @@ def _apply_graph_seed(seed: int | None) -> None:
 
 
 def _copy_bundled_digits(directory: Path) -> None:
-    directory.mkdir(parents=True, exist_ok=True)
     for name in discovery.FILES:
-        shutil.copyfile(discovery.BUNDLED / f"{name}.gz", directory / f"{name}.gz")
+        maybe_download(f"{name}.gz", str(directory))
     console.SafeStream(sys.stdout).write(
         f"Copied the bundled MNIST digits into {directory}, which had no data.\n"
     )

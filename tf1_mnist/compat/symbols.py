@@ -23,16 +23,9 @@ from tensorflow.python.ops import control_flow_ops, logging_ops, rnn
 from tensorflow.python.training import session_manager
 
 USES_COMPAT = "__uses_compat__"  # a global that the import hook sets in a module that imports tf.compat
-SUMMARY_NAMES = (
-    "scalar_summary",
-    "histogram_summary",
-    "image_summary",
-    "merge_summary",
-    "merge_all_summaries",
-)
 ALIASES: dict[Any, dict[str, Any]] = {
     tf: {
-        **{name: getattr(logging_ops, name) for name in SUMMARY_NAMES},  # the originals, no longer exported
+        **{name: getattr(logging_ops, name) for name in dir(logging_ops) if "summar" in name},  # not exported
         **{"pack": tf.stack, "unpack": tf.unstack, "select": tf.where, "inv": tf.reciprocal},
         **{"mul": tf.multiply, "sub": tf.subtract, "neg": tf.negative, "batch_matmul": tf.matmul},
         **{"python": sys.modules["tensorflow.python"], "core": sys.modules["tensorflow.core"]},
@@ -47,20 +40,12 @@ ALIASES: dict[Any, dict[str, Any]] = {
         **{kind.__name__: kind for kind in (float, int, bool, complex, object, str)},
         **{"NaN": np.nan, "Inf": np.inf, "infty": np.inf, "NINF": -np.inf, "math": math, "mat": np.asmatrix},
         **{"float_": np.float64, "string_": np.bytes_, "unicode_": np.str_, "asscalar": np.ndarray.item},
-        **{
-            "product": np.prod,
-            "round_": np.round,
-            "alltrue": np.all,
-            "row_stack": np.vstack,
-            "in1d": np.isin,
-        },
+        **{"product": np.prod, "round_": np.round, "alltrue": np.all, "row_stack": np.vstack},
         "asfarray": functools.partial(np.asarray, dtype=float),
     },
     np.lib: {"pad": np.pad},
     Image: {"ANTIALIAS": Image.Resampling.LANCZOS, "CUBIC": Image.Resampling.BICUBIC},
-    collections: {
-        name: getattr(collections.abc, name) for name in ("Iterable", "Mapping", "Sequence", "Callable")
-    },
+    collections: {name: getattr(collections.abc, name) for name in collections.abc.__all__},
     urllib: {"urlretrieve": urllib.request.urlretrieve, "urlopen": urllib.request.urlopen},
     time: {"clock": time.perf_counter if sys.platform == "win32" else time.process_time},
 }
@@ -90,12 +75,9 @@ class Session(session.Session):
         super().__init__(target, graph, own_config)
 
     def plan_call(self, *arguments: Any, **options: Any) -> Any:
-        if (
-            not self._target
-            and not self.has_gpu
-            and any("GPU" in op.device for op in self.graph.get_operations())
-        ):
-            _print_once("note: there is no GPU, so the ops that are pinned to one run on the CPU")
+        if not self._target and not self.has_gpu:
+            if any("GPU" in op.device for op in self.graph.get_operations()):
+                _print_once("note: there is no GPU, so the ops that are pinned to one run on the CPU")
         return super().plan_call(*arguments, **options)
 
 

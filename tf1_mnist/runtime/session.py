@@ -45,8 +45,10 @@ class Session(tf.Session):
         gpu.configure_devices(own_config)
         self.has_gpu = own_config.device_count.get("GPU", 1) > 0
         if not target and not self.has_gpu and not threads.has_user_settings(own_config):
-            expects_clones = self._should_optimize() and not graph.finalized
-            self._policy = ThreadPolicy.INTER_OP if expects_clones else ThreadPolicy.INTRA_OP
+            may_clone = self._should_optimize() or self._optimizer.optimizes_small_calls
+            self._policy = (
+                ThreadPolicy.INTER_OP if may_clone and not graph.finalized else ThreadPolicy.INTRA_OP
+            )
             threads.configure_pools(own_config, self._policy)
         super().__init__(target, graph, own_config)
 
