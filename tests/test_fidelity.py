@@ -225,7 +225,7 @@ def test_cnn_learns_and_prints_as_post_1(train, small_data):
     slices = outcome.result["slices"]
     assert [(part["start"], part["stop"]) for part in slices] == [(0, 200), (200, 400), (400, 1000)]
     assert find_lines(outcome, "test.*")[0] == f"test accuracy {1 - slices[0]['errors'] / 200:g}"
-    assert [point["step"] for point in outcome.result["validation_curve"]] == [100, 201]
+    assert [point["step"] for point in outcome.result["validation_curve"]] == [201]
 
 
 def test_posts_2_and_5_print_their_own_lines(train, small_data):

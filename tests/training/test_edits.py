@@ -175,10 +175,10 @@ def test_shorter_test_feed_is_counted_as_it_is(train_edited):
 )
 def test_curve_is_the_scripts_loss_on_a_fixed_sample(train_edited, mnist, replacements, scale):
     outcome = train_edited("softmax", *replacements, options=("--steps", 60))
-    indices = 100 + np.arange(1000) * 1100 // 1000
+    indices = 100 + np.arange(400) * 1100 // 400
     probabilities = compute_stored_probabilities(outcome.run_dir, mnist.train_images[indices] / 255)
     labels = mnist.train_labels[indices]
-    loss = -np.log(probabilities[range(1000), labels]).mean()
+    loss = -np.log(probabilities[range(400), labels]).mean()
     expected = {"step": 60, "loss": scale * loss, "accuracy": np.mean(probabilities.argmax(axis=1) == labels)}
     assert outcome.result["curve"][0]["step"] == 50 and outcome.result["curve"][1:] == [
         pytest.approx(expected, rel=1e-4)

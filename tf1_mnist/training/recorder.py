@@ -17,7 +17,7 @@ from tf1_mnist.training.config import RunConfig
 from tf1_mnist.training.evaluation import Evaluation, Evaluator
 from tf1_mnist.training.schedule import Stopwatch
 
-SAMPLE_SIZE = 1000  # of the training set, and of the validation set
+SAMPLE_SIZES = 400, 1000  # of the training set, and of the validation set
 MAX_SMALL_NETWORK_MACS = 1_000_000  # a larger network gets fewer points, to keep them under 5% of the time
 
 
@@ -34,9 +34,9 @@ class Recorder:
 
     def attach(self, sess: tf.Session, evaluator: Evaluator) -> None:
         self.sess, self.evaluator = sess, evaluator
-        self._sample_feeds = []
+        self._sample_feeds: list[dict] = []
         if evaluator.has_split_feeds and self.config.instrumentation.has_curves:
-            self._sample_feeds = [evaluator.create_feed(split, SAMPLE_SIZE) for split in evaluator.data[:2]]
+            self._sample_feeds = list(map(evaluator.create_feed, evaluator.data, SAMPLE_SIZES))
         ops = analysis.find_ancestors(tensor.op for tensor in evaluator.fetches.values())
         self._is_small = sum(map(analysis.count_macs, ops)) <= MAX_SMALL_NETWORK_MACS
         if evaluator.signature:
@@ -48,9 +48,8 @@ class Recorder:
         self.stopwatch.start()
 
     def has_curve_point(self, step: int) -> bool:
-        if self._is_small:
-            return step % (50 if step <= 1000 else 250) == 0
-        return step == 100 or step % (250 if step <= 1000 else 1000) == 0
+        early_interval, late_interval = (50, 250) if self._is_small else (250, 1000)
+        return step % (early_interval if step <= 1000 else late_interval) == 0
 
     def add_curve_points(self) -> None:
         curves = {"training/": self.progress.curve, "validation sample/": self.progress.validation_curve}
