@@ -14,7 +14,7 @@ ADD_PRINT = "    run.finish(sess)", "    print('added')\n    run.finish(sess)"
 ADD_BREAK = TRAIN_LINE, f"{TRAIN_LINE}        if _ == 6:\n            break\n"
 SECOND_LOOP = (
     "    accuracy =",
-    "    print('between', sess.run(b).tolist())\n"
+    "    print('between', sess.run(W).max())\n"
     "    sess.run(W.assign(W / 2))\n"
     "    run.note(size=sess.run(b).max())\n"
     "    for i in run.steps(20):\n"

@@ -34,7 +34,7 @@ def finish_run(recorder: Recorder, slices: list[SliceResult], run_dir: Path, fir
         test_accuracy=test.accuracy,
         test_errors=test.count_errors(),
         test_count=evaluator.test_count,
-        test_loss=test.loss if report.is_finite(test.loss) else None,
+        test_loss=float(f"{test.loss:.6g}") if report.is_finite(test.loss) else None,
         validation_accuracy=validation.accuracy,
         post=None,
         slices=slices,
