@@ -259,7 +259,11 @@ except ImportError:
 from keras.datasets import mnist
 print(own_loader.read_labels()[:3], mnist.load_data()[1][1][:3], input_data.extract_labels("labels.gz")[:3])
 print(tf.layers.dense(tf.batch_matmul(tf.ones([1, 2, 3]), tf.ones([1, 3, 4])), 5).shape)
-print(tf.contrib.framework.nest.flatten([1, [2]]), tf.contrib.layers.optimize_loss.__name__)
+weight, step = tf.Variable(3.0), tf.train.get_or_create_global_step()
+update = tf.contrib.layers.optimize_loss(weight**2, step, 0.25, "SGD")
+with tf.Session() as sess:
+    sess.run(tf.global_variables_initializer())
+    print(tf.contrib.framework.nest.flatten([1, [2]]), sess.run(update), sess.run(weight))
 scipy.misc.imsave("a.png", np.eye(4) - 1)
 print(scipy.misc.imread("a.png")[0], scipy.misc.imresize(np.eye(4), 50, "nearest")[0], Image.ANTIALIAS.name)
 print(np.fromstring(np.lib.pad(np.asfarray([1]), 1).tostring()), np.fromstring("1 2", sep=" "), np.NaN)
@@ -275,6 +279,6 @@ def test_own_loader_downloads_removed_names_and_sibling_files(tmp_path):
         (tmp_path / name).write_text(source)
     outcome = run_python(*AS_TF1, "main.py", cwd=tmp_path)
     assert outcome.err == "" and outcome.out.splitlines() == [
-        *("fallback", "missing", "[7, 2, 1] [7 2 1] [7 2 1]", "(1, 2, 5)", "[1, 2] optimize_loss"),
+        *("fallback", "missing", "[7, 2, 1] [7 2 1] [7 2 1]", "(1, 2, 5)", "[1, 2] 9.0 1.5"),
         *("[255   0   0   0] [255   0] LANCZOS", "[0. 1. 0.] [1. 2.] nan", "64 a:0"),
     ]

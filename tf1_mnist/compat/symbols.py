@@ -19,7 +19,7 @@ from tf1_mnist.runtime import gpu, session
 
 # isort: split
 from tensorflow.python.framework import graph_util, ops
-from tensorflow.python.ops import control_flow_ops, logging_ops, rnn
+from tensorflow.python.ops import array_ops, control_flow_ops, logging_ops, rnn, variable_scope
 from tensorflow.python.training import session_manager
 
 USES_COMPAT = "__uses_compat__"  # a global that the import hook sets in a module that imports tf.compat
@@ -34,7 +34,9 @@ ALIASES: dict[Any, dict[str, Any]] = {
     tf.nn: {"rnn": tf.nn.static_rnn, "bidirectional_rnn": tf.nn.static_bidirectional_rnn},
     rnn: {"rnn": tf.nn.static_rnn, "bidirectional_rnn": tf.nn.static_bidirectional_rnn},
     graph_util: {"convert_variables_to_constants": tf.graph_util.convert_variables_to_constants},
-    ops: {"Tensor": tf.Tensor},  # tf-slim uses these too
+    ops: {"Tensor": tf.Tensor, "IndexedSlices": tf.IndexedSlices},  # tf-slim uses these, and the next three
+    array_ops: {"stack": tf.stack, "unstack": tf.unstack},
+    variable_scope: {"variable": tf.Variable},
     control_flow_ops: {"cond": tf.cond, "while_loop": tf.while_loop, "case": tf.case, "Assert": tf.Assert},
     np: {
         **{kind.__name__: kind for kind in (float, int, bool, complex, object, str)},

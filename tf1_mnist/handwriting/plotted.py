@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 SAME_COLOR_DISTANCE = 24  # of 255, in any channel: more than JPEG's noise
-MAX_COLOR_MAP_ERROR = 8
+MAX_COLOR_MAP_ERROR = 20
 
 
 def extract_panel(image: Image.Image) -> Image.Image:
