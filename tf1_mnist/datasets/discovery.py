@@ -56,7 +56,11 @@ def load_directory(source: Path) -> Contents:
     for suffix, read in (("npz", formats.read_npz), (r"csv(\.gz)?", formats.read_csv)):
         if files := select_files(rf".*(train|test).*\.{suffix}") or select_files(rf".*\.{suffix}"):
             return _read_files(files, read)
-    if not idx_files and (images := select_files(r".*\.(png|jpe?g|bmp|gif|tiff?|pgm|webp)")):
+    if (
+        source.is_dir()
+        and not idx_files
+        and (images := select_files(r".*\.(png|jpe?g|bmp|gif|tiff?|pgm|webp)"))
+    ):
         return combine_parts(formats.read_image_directories(source, images))
     if not idx_files and (other := [path for path in paths if ANY_DATA_NAME.search(path.name.lower())]):
         is_archive = other[0].name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))
