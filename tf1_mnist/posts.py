@@ -76,7 +76,7 @@ REFERENCES = {
         slices=((0, 200, 1.0), (200, 400, 0.975), (400, 600, 0.985), (600, 800, 0.985), (800, 1000, 0.995)),
         rounds_accuracy=0.988,
     ),
-    "cnn_tuned": Reference(seed_range=SeedRange(5, 0.9953, 0.9968)),
+    "cnn_tuned": Reference(seed_range=SeedRange(5, 0.9956, 0.9969)),
 }
 
 
