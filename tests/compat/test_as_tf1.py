@@ -277,7 +277,8 @@ def test_own_loader_downloads_removed_names_and_sibling_files(tmp_path):
     sources = {"main.py": REMOVED_NAMES, "input_data.py": OWN_LOADER}
     for name, source in (sources | dict.fromkeys(["tensorboard.py", "tf_keras.py"], "1 / 0")).items():
         (tmp_path / name).write_text(source)
-    outcome = run_python(*AS_TF1, "main.py", cwd=tmp_path)
+    # NumPy 1 still has `tostring`, with a warning.
+    outcome = run_python("-W", "ignore:tostring", *AS_TF1, "main.py", cwd=tmp_path)
     assert outcome.err == "" and outcome.out.splitlines() == [
         *("fallback", "missing", "[7, 2, 1] [7 2 1] [7 2 1]", "(1, 2, 5)", "[1, 2] 9.0 1.5"),
         *("[255   0   0   0] [255   0] LANCZOS", "[0. 1. 0.] [1. 2.] nan", "64 a:0"),
